@@ -1,0 +1,35 @@
+"""Benchmarks from your own patient records, scored with the unsafe errors in view."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from chartground.benchmarks.folder import load_benchmark
+    from chartground.files.errors import InputError
+
+__all__ = ["InputError", "load_benchmark"]
+
+# Imported on first use, so that the command line and the builders start without torch.
+_HOMES = {
+    "InputError": "files.errors",
+    "audit": "benchmarks.audit",
+    "build_statements": "benchmarks.statements.build",
+    "compare": "evaluation.comparison",
+    "corfu_loss": "training.losses",
+    "evaluate": "evaluation.runner",
+    "load_benchmark": "benchmarks.folder",
+    "report": "reports.page",
+    "score": "evaluation.scoring",
+    "train": "training.train",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'chartground' has no attribute '{name}'")
+        return resolve_name(f"chartground.{_HOMES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,3 @@
+from chartground.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Reading tables, writing folders whole, and reporting bad input."""

@@ -1,0 +1,22 @@
+"""Hashes that are the same on every machine and in every run."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def hash_value(value: object, length: int = 16) -> str:
+    """Hash anything that JSON can hold, whatever the order of its keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seeded_rank(seed: int, *parts: str) -> int:
+    """A sort key that shuffles by content, so that the order of input rows can't matter."""
+    text = "\x1f".join((str(seed), *parts))
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())

@@ -1,0 +1,67 @@
+"""JSON and JSON Lines files that chartground wrote itself, read back as typed records."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from chartground.files.errors import InputError, first_problem
+from chartground.files.folders import MANIFEST, whole_file
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+def write_json(path: Path, record: BaseModel) -> None:
+    with whole_file(path) as partial:
+        partial.write_bytes(record.model_dump_json(indent=2).encode() + b"\n")
+
+
+def write_lines(path: Path, records: Iterable[BaseModel]) -> None:
+    with path.open("wb") as file:
+        for record in records:
+            file.write(record.model_dump_json().encode() + b"\n")
+
+
+def read_lines(path: Path, record_type: type[Record]) -> Iterator[Record]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"Could not read {path}: {error.strerror}. Restore the file.") from error
+    with file:
+        for number, line in enumerate(file, start=1):
+            if not line.strip():
+                continue
+            try:
+                yield record_type.model_validate_json(line)
+            except ValidationError as error:
+                raise InputError(
+                    f"{path}, line {number}, is damaged ({first_problem(error)}). "
+                    "Restore the file, or make the folder again."
+                ) from None
+
+
+def read_manifest(folder: Path, manifest_type: type[Record], *, what: str, version: int) -> Record:
+    """Read a folder's manifest. `what` names the folder in errors; `version` is the newest."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        problem = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
+        raise InputError(f"{folder} is not {what}: {problem}. Check the path.")
+    try:
+        fields = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Could not read {path}: {error}. Restore the file.") from error
+    found = fields.get("format_version") if isinstance(fields, dict) else None
+    if isinstance(found, int) and found > version:
+        raise InputError(
+            f"{path} has format version {found}, and this chartground reads up to {version}. "
+            "Upgrade chartground."
+        )
+    try:
+        return manifest_type.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(
+            f"{folder} is not {what}, or its {MANIFEST} is damaged ({first_problem(error)}). "
+            "Check the path."
+        ) from None
