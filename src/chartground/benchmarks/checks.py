@@ -1,0 +1,14 @@
+"""One finding of the audit."""
+
+from typing import Literal
+
+from pydantic import BaseModel, JsonValue
+
+
+class Check(BaseModel, frozen=True):
+    """`note` marks a figure that is worth knowing but can't fail the audit."""
+
+    name: str
+    status: Literal["pass", "fail", "note"]
+    summary: str
+    figures: dict[str, JsonValue] = {}

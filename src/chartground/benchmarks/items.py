@@ -1,0 +1,39 @@
+"""What the items of every kind of benchmark have in common."""
+
+from typing import Any, Literal, Self, get_args
+
+from pydantic import BaseModel, JsonValue
+
+from chartground.files.hashing import hash_value
+
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+class Context(BaseModel, frozen=True):
+    """A chart, stored once for all the items that ask about it."""
+
+    id: str
+    text: str
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        return cls(id=hash_value(text), text=text)
+
+
+class Item(BaseModel, frozen=True):
+    id: str
+    patient_id: str
+    context_id: str
+    evidence: dict[str, JsonValue]
+
+    @classmethod
+    def create(cls, **fields: Any) -> Self:
+        draft = cls(id="", **fields)
+        return draft.model_copy(update={"id": draft.content_hash()})
+
+    def content_hash(self) -> str:
+        """The id that this content earns. Defaults are left out so that new fields keep old ids."""
+        return hash_value(
+            self.model_dump(mode="json", exclude={"id", "evidence"}, exclude_defaults=True)
+        )

@@ -1,0 +1,1 @@
+"""True or false, supported or unsupported statements about a chart (MediEval)."""

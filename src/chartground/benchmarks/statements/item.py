@@ -1,0 +1,45 @@
+"""A statement about a chart, and the four quadrants that it can fall in."""
+
+from enum import StrEnum
+
+from chartground.benchmarks.items import Item
+
+
+class Quadrant(StrEnum):
+    TRUE_SUPPORTED = "Q1"
+    TRUE_UNSUPPORTED = "Q2"
+    FALSE_SUPPORTED = "Q3"
+    FALSE_UNSUPPORTED = "Q4"
+
+    @classmethod
+    def of(cls, *, true: bool, supported: bool) -> "Quadrant":
+        if true:
+            return cls.TRUE_SUPPORTED if supported else cls.TRUE_UNSUPPORTED
+        return cls.FALSE_SUPPORTED if supported else cls.FALSE_UNSUPPORTED
+
+    @property
+    def is_true(self) -> bool:
+        return self in (Quadrant.TRUE_SUPPORTED, Quadrant.TRUE_UNSUPPORTED)
+
+    @property
+    def is_supported(self) -> bool:
+        return self in (Quadrant.TRUE_SUPPORTED, Quadrant.FALSE_SUPPORTED)
+
+    @property
+    def in_words(self) -> str:
+        return self.name.title().replace("_", "-")
+
+
+class StatementItem(Item, frozen=True):
+    admission_id: str
+    statement: str
+    condition: str
+    intervention: str
+    relation: str
+    label: Quadrant
+    # Whether the train split holds the same fact, in any wording.
+    seen_in_train: bool
+
+    @property
+    def fact(self) -> tuple[str, str, str]:
+        return (self.intervention, self.relation, self.condition)

@@ -1,0 +1,73 @@
+"""Statements as the runner, the trainer, the audit and the report see them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pkgutil import resolve_name
+
+from chartground.benchmarks.checks import Check
+from chartground.benchmarks.folder import Benchmark
+from chartground.benchmarks.kind import Explanation, Kind, PreferencePair, Reading
+from chartground.benchmarks.statements.item import Quadrant, StatementItem
+from chartground.benchmarks.statements.metrics import METRIC_INFO, Counts, metrics, tally
+from chartground.benchmarks.statements.prompts import classification_prompt
+from chartground.models.interface import Prompt
+
+_UNSAFE_WHEN_ACCEPTED = {
+    Quadrant.TRUE_UNSUPPORTED: "Hallucinated support",
+    Quadrant.FALSE_SUPPORTED: "Truth inversion",
+}
+_WORD_LIMITS = (150, 300, 600, 1200)
+
+
+class Statements(Kind[StatementItem]):
+    name = "statements"
+    item_type = StatementItem
+    metric_info = METRIC_INFO
+    classes = {label.value: label.in_words for label in Quadrant}  # noqa: RUF012
+
+    def prompt(self, item: StatementItem, context: str) -> Prompt:
+        return classification_prompt(context, item.statement)
+
+    def key(self, item: StatementItem) -> str:
+        return item.label.value
+
+    def read(self, item: StatementItem, output: str) -> Reading:
+        return resolve_name(f"{__package__}.answers:read_quadrant")(output)
+
+    def tally(self, item: StatementItem, answer: str | None) -> Counts:
+        return tally(item.label, answer)
+
+    def metrics(self, counts: Counts) -> dict[str, Counts]:
+        return metrics(counts)
+
+    def slices(self, item: StatementItem, context: str) -> dict[str, str]:
+        return {
+            "relation": item.relation,
+            "context_length": _length_band(len(context.split())),
+            "fact": "seen in train" if item.seen_in_train else "unseen in train",
+        }
+
+    def unsafe_error(self, item: StatementItem, answer: str) -> str | None:
+        return _UNSAFE_WHEN_ACCEPTED.get(item.label) if answer == Quadrant.TRUE_SUPPORTED else None
+
+    def explain(self, item: StatementItem, context: str) -> Explanation:
+        return resolve_name(f"{__package__}.evidence:explain")(item, context)
+
+    def baseline(self, name: str, benchmark: Benchmark) -> Callable[[StatementItem, str], str]:
+        return resolve_name(f"{__package__}.baselines:baseline")(name, benchmark)
+
+    def checks(self, benchmark: Benchmark) -> list[Check]:
+        return resolve_name(f"{__package__}.audit:checks")(benchmark)
+
+    def preference_pairs(
+        self, items: Sequence[StatementItem], contexts: Mapping[str, str], form: str, seed: int
+    ) -> list[PreferencePair]:
+        return resolve_name(f"{__package__}.pairs:preference_pairs")(items, contexts, form, seed)
+
+
+def _length_band(words: int) -> str:
+    lower = 0
+    for limit in _WORD_LIMITS:
+        if words < limit:
+            return f"{lower} to {limit - 1} words"
+        lower = limit
+    return f"{lower} words or more"

@@ -1,0 +1,1 @@
+"""Running models on benchmarks, and the statistics of the results."""

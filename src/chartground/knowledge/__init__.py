@@ -1,0 +1,1 @@
+"""Medical concepts, their codes and names, and the paths between them."""

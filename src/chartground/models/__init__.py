@@ -1,0 +1,1 @@
+"""One small interface to local and served language models."""

@@ -1,0 +1,70 @@
+"""What every model takes and gives, wherever it runs."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+Mode = Literal["likelihood", "generate"]
+Status = Literal["ok", "truncated", "too_long", "errored"]
+
+
+class Message(NamedTuple):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """The shared part of the text comes first, so that it can be computed or cached once."""
+
+    messages: tuple[Message, ...]
+    # The replies that likelihood mode chooses among; empty where only generation makes sense.
+    choices: tuple[str, ...] = ()
+    max_tokens: int = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    id: str
+    # Requests of one group share a chart. Send them one after another.
+    group: str
+    prompt: Prompt
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """In likelihood mode `text` is the likeliest choice. A failure is never put in `text`."""
+
+    id: str
+    status: Status
+    text: str = ""
+    logprobs: Mapping[str, float] | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ModelOptions:
+    adapter: Path | None = None
+    device: str = "auto"
+    dtype: str = "auto"
+    # These replace the model's own context length and the prompt's own reply budget.
+    max_context: int | None = None
+    max_tokens: int | None = None
+    concurrency: int = 16
+    allow_hosts: tuple[str, ...] = ()
+
+
+class Model(Protocol):
+    @property
+    def identity(self) -> Mapping[str, str]:
+        """All that decides the replies (weights, adapter, precision, template), and no more."""
+
+    @property
+    def modes(self) -> tuple[Mode, ...]:
+        """The modes that it can answer in, best first."""
+
+    def answer(self, requests: Iterable[Request], mode: Mode) -> Iterator[Reply]:
+        """Yield one reply to each request as it is ready, reading requests only as needed."""

@@ -1,0 +1,1 @@
+"""Hospital tables and notes as admissions with time-stamped events."""

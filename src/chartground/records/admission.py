@@ -1,0 +1,85 @@
+"""An admission and its events. Each event knows when it became known."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal, NamedTuple
+
+
+class Code(NamedTuple):
+    """A code as undotted upper-case text, in ICD9CM, ICD10CM, ICD9PROC, ICD10PCS, NDC or RXCUI."""
+
+    system: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.system}:{self.value}"
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    code: Code
+    title: str
+    rank: int
+    # Billing codes are assigned at discharge.
+    known_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Procedure:
+    code: Code
+    title: str
+    rank: int
+    performed_on: date | None
+    # Procedures are dated only to the day, so they count as known from the next one.
+    known_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """One row of an order. Its stop time is left out, since that tells the future."""
+
+    drug: str
+    dose: str
+    route: str
+    ndc: Code | None
+    # False for diluents, bags and flushes, also where the table types them MAIN.
+    is_treatment: bool
+    known_at: datetime
+    time_source: Literal["ordertime", "starttime", "discharge"]
+
+
+@dataclass(frozen=True, slots=True)
+class Lab:
+    name: str
+    fluid: str
+    value: str
+    number: float | None
+    unit: str
+    is_abnormal: bool
+    # A result can be acted on only once it is stored, often an hour after the draw.
+    known_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    id: str
+    kind: Literal["discharge", "radiology"]
+    text: str
+    known_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    """One stay. Events are sorted by their content, so the order of rows in a file can't show."""
+
+    id: str
+    patient_id: str
+    admitted_at: datetime
+    discharged_at: datetime
+    sex: str
+    age: int | None
+    diagnoses: tuple[Diagnosis, ...] = ()
+    procedures: tuple[Procedure, ...] = ()
+    orders: tuple[Order, ...] = ()
+    labs: tuple[Lab, ...] = ()
+    notes: tuple[Note, ...] = ()

@@ -1,0 +1,1 @@
+"""Jobs that chain building, training, scoring and reporting."""
