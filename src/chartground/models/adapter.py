@@ -1,0 +1,76 @@
+"""The adapter folder: PEFT's files, a manifest and the log of its training."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field, JsonValue
+
+from chartground.files.folders import MANIFEST
+from chartground.files.provenance import Sensitivity, Source
+from chartground.files.stored import read_lines, read_manifest
+
+FORMAT_VERSION = 1
+LOG = "log.jsonl"
+
+
+class TrainingLogEntry(BaseModel, frozen=True):
+    """One optimiser step. `step` and `epoch` count from 1."""
+
+    step: int
+    epoch: int
+    loss: float
+    # The mean margin S, and the share of pairs with S < 0. Preference training only.
+    margin: float | None = None
+    negative_share: float | None = None
+    learning_rate: float | None = None
+    # Before clipping.
+    gradient_norm: float | None = None
+    # The benchmark's metrics on the validation split, on the last step of an epoch.
+    validation: dict[str, float | None] | None = None
+
+
+class AdapterManifest(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    folder: Literal["adapter"] = "adapter"
+    chartground_version: str = Field(default_factory=lambda: version("chartground"))
+    method: str
+    base_model: str
+    # The stricter of the benchmark's and the starting adapter's: weights can memorise records.
+    sensitivity: Sensitivity
+    settings: dict[str, JsonValue] = {}
+    # Hashes of the benchmark's files that were read, and the identity of the starting model.
+    inputs: dict[str, str] = {}
+    sources: list[Source] = []
+    benchmark: str = ""
+    start_adapter: str | None = None
+    # `charts` and `examples` that were trained on, and the `steps` taken.
+    counts: dict[str, int] = {}
+    dropped: dict[str, int] = {}
+    # Which weights these are, and how they did on the validation split.
+    kept_epoch: int = 0
+    kept_step: int = 0
+    validation: dict[str, float | None] | None = None
+
+
+def read_adapter_manifest(folder: Path) -> AdapterManifest | None:
+    """None for an adapter that another tool wrote."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        return None
+    return read_manifest(folder, AdapterManifest, what="an adapter folder", version=FORMAT_VERSION)
+
+
+def adapter_sensitivity(folder: Path | None) -> Sensitivity:
+    """Another tool's adapter may have learnt from anything, so it is restricted."""
+    if folder is None:
+        return "open"
+    manifest = read_adapter_manifest(folder)
+    return manifest.sensitivity if manifest else "restricted"
+
+
+def read_training_log(folder: Path) -> list[TrainingLogEntry]:
+    """Empty for an adapter that another tool wrote."""
+    if not ((folder / MANIFEST).is_file() and (folder / LOG).is_file()):
+        return []
+    return list(read_lines(folder / LOG, TrainingLogEntry))
