@@ -1,0 +1,170 @@
+"""Where a text names a concept."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from ahocorasick_rs import AhoCorasick
+
+from chartground.knowledge.graph import Concept
+from chartground.knowledge.spelling import (
+    ORDINARY_WORDS,
+    SILENT,
+    fold,
+    needs_capitals,
+    normalise,
+    variants,
+)
+
+__all__ = ["Mention", "MentionFinder", "longest", "normalise"]
+
+# What a name can't run across, unless it holds the same mark itself ("St. John's wort").
+_BREAK = re.compile(
+    r"""[;:!?#*•|\t] | __ | \ -+\s
+      | ,(?!\d|\s*(?i:type|stage)\b)
+      | \.(?<!\b\w\.)\s | \.\s+(?=[A-Z][a-z]|\d)
+      | \n[ \t\r]*(?:\n|-|\d+[.)]\s)""",
+    re.VERBOSE,
+)
+_MARKS = frozenset(";:!?#*,.")
+_HYPHEN_AT_LINE_END = re.compile(r"-[ \t]*\r?\n[ \t]*(?=([^\W\d]+))")
+_SHOUTED_BEFORE = re.compile(r"[A-Z]{2} $")
+_SHOUTED_AFTER = re.compile(r" [A-Z]{2}")
+# A line shorter than this was ended by its writer, not by wrapping.
+_SHORT_LINE = 40
+
+
+class Mention(NamedTuple):
+    """`concepts` holds every concept with that name; `text[start:end]` is what was written."""
+
+    concepts: tuple[str, ...]
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
+class _Spelling:
+    """The concepts behind one normalised spelling."""
+
+    in_any_case: tuple[str, ...] = ()
+    as_written: tuple[tuple[str, str], ...] = ()
+    marks: frozenset[str] = field(default=frozenset())
+
+    def add(self, concept: str, name: str, *, exact: str | None) -> None:
+        if exact is not None:
+            self.as_written += ((exact, concept),)
+        elif concept not in self.in_any_case:
+            self.in_any_case += (concept,)
+        if not _MARKS.isdisjoint(name):
+            self.marks |= _MARKS.intersection(name)
+
+
+class MentionFinder:
+    """Finds names and synonyms as whole words, in any case, across wrapped lines and hyphens."""
+
+    def __init__(self, concepts: Iterable[Concept]) -> None:
+        self._spellings = _index_spellings(sorted(concepts, key=lambda each: each.id))
+        self._words = {word for spelling in self._spellings for word in spelling.split()}
+        self._patterns = [(spelling, " " in key) for key, spelling in self._spellings.items()]
+        self._automaton = AhoCorasick([f" {key} " for key in self._spellings], store_patterns=False)
+
+    def find(self, text: str, *, nested: bool = False) -> list[Mention]:
+        """The longest matches, in order. With `nested`, also those that overlap a longer one."""
+        words, offsets = _squeeze(self._rejoin_split_words(text, fold(text)))
+        found = []
+        for index, left, right in self._automaton.find_matches_as_indexes(words, overlapping=True):
+            spelling, several_words = self._patterns[index]
+            start, end = offsets[left + 1] - 1, offsets[right - 2]
+            if several_words and self._is_broken(text, start, end, spelling):
+                continue
+            concepts = spelling.in_any_case
+            if spelling.as_written:
+                concepts = _with_abbreviations(text, start, end, spelling)
+            if concepts:
+                found.append(Mention(concepts, start, end))
+        found.sort(key=lambda mention: (mention.start, -mention.end))
+        return found if nested else longest(found)
+
+    def _rejoin_split_words(self, text: str, folded: str) -> str:
+        """Silence the hyphen and line break in "metop-/rolol", but not in "beta-/blocker"."""
+        for hyphen in _HYPHEN_AT_LINE_END.finditer(text):
+            start, end = hyphen.span()
+            head = folded[folded.rfind(" ", 0, start) + 1 : start]
+            if head and head + folded[end : hyphen.end(1)] in self._words:
+                folded = folded[:start] + SILENT * (end - start) + folded[end:]
+        return folded
+
+    def _is_broken(self, text: str, start: int, end: int, spelling: _Spelling) -> bool:
+        """Whether the words belong to different sentences or different entries of a list."""
+        written = text[start:end]
+        if written.replace(" ", "").isalnum():
+            return False
+        if any(mark[0][0] not in spelling.marks for mark in _BREAK.finditer(written)):
+            return True
+        first, _, rest = written.partition("\n")
+        return (
+            rest.lstrip()[:1].isupper()
+            and start + len(first) - text.rfind("\n", 0, start) < _SHORT_LINE
+            and normalise(first) in self._spellings
+        )
+
+
+def longest(mentions: Iterable[Mention]) -> list[Mention]:
+    """Reduce the result of `find(nested=True)` to that of `find`, without a second search."""
+    kept, reached = [], 0
+    for mention in mentions:
+        if mention.start >= reached:
+            kept.append(mention)
+            reached = mention.end
+    return kept
+
+
+def _index_spellings(concepts: list[Concept]) -> dict[str, _Spelling]:
+    """A name as given hides any other name's variant that is spelled the same."""
+    given: dict[str, _Spelling] = {}
+    derived: dict[str, _Spelling] = {}
+    for concept in concepts:
+        for name in concept.names:
+            if not (key := normalise(name)):
+                continue
+            exact = None
+            if needs_capitals(name, key):
+                exact = name.upper() if name.islower() else name
+            given.setdefault(key, _Spelling()).add(concept.id, name, exact=exact)
+            for variant in variants(name, key):
+                if exact is not None and variant == key + "s":
+                    derived.setdefault(variant, _Spelling()).add(concept.id, "", exact=exact + "s")
+                elif exact is None and len(variant) > 2 and variant not in ORDINARY_WORDS:
+                    derived.setdefault(variant, _Spelling()).add(concept.id, name, exact=None)
+    return derived | given
+
+
+def _squeeze(folded: str) -> tuple[str, memoryview]:
+    """Put one blank round each word, and give each character's offset, counted from 1."""
+    points = np.frombuffer(f" {folded} ".encode("utf-32-le"), dtype=np.uint32)
+    if SILENT in folded:
+        audible = np.flatnonzero(points)
+        offsets = audible[_without_repeated_blanks(points[audible])]
+    else:
+        offsets = _without_repeated_blanks(points)
+    return points[offsets].tobytes().decode("utf-32-le"), offsets.data
+
+
+def _without_repeated_blanks(points: np.ndarray) -> np.ndarray:
+    letters = points != ord(" ")
+    kept = np.ones_like(letters)
+    np.logical_or(letters[1:], letters[:-1], out=kept[1:])
+    return np.flatnonzero(kept)
+
+
+def _with_abbreviations(text: str, start: int, end: int, spelling: _Spelling) -> tuple[str, ...]:
+    written = text[start:end]
+    matching = [concept for exact, concept in spelling.as_written if exact == written]
+    # Capitals say nothing in "TAKE AS DIRECTED".
+    if not matching or (
+        _SHOUTED_AFTER.match(text, end) and _SHOUTED_BEFORE.search(text, max(start - 3, 0), start)
+    ):
+        return spelling.in_any_case
+    return tuple(sorted({*spelling.in_any_case, *matching}))
