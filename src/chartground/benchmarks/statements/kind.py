@@ -8,6 +8,7 @@ from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.kind import Explanation, Kind, PreferencePair, Reading
 from chartground.benchmarks.statements.item import Quadrant, StatementItem
 from chartground.benchmarks.statements.metrics import METRIC_INFO, Counts, metrics, tally
+from chartground.benchmarks.statements.pairs import preference_pairs
 from chartground.benchmarks.statements.prompts import classification_prompt
 from chartground.models.interface import Prompt
 
@@ -61,7 +62,7 @@ class Statements(Kind[StatementItem]):
     def preference_pairs(
         self, items: Sequence[StatementItem], contexts: Mapping[str, str], form: str, seed: int
     ) -> list[PreferencePair]:
-        return resolve_name(f"{__package__}.pairs:preference_pairs")(items, contexts, form, seed)
+        return preference_pairs(items, contexts, form, seed)
 
 
 def _length_band(words: int) -> str:
