@@ -1,0 +1,248 @@
+"""Scan tables larger than memory with DuckDB, keeping only the rows and columns wanted.
+
+A clean file is scanned in place, strictly and with its dialect spelled out. Anything else goes
+through the row reader, which either names the faulty line or makes a clean copy to scan.
+"""
+
+import csv
+import glob
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from chartground.files.errors import InputError
+from chartground.files.progress import log
+from chartground.files.scratch import scratch_error, scratch_folder
+from chartground.files.tables.fingerprints import Fingerprints
+from chartground.files.tables.layout import Layout, column_name, column_positions, find_layout
+from chartground.files.tables.rows import Row, delimited_rows, is_json_lines, read_rows
+from chartground.files.tables.text import (
+    MAX_ROW_BYTES,
+    UTF8,
+    apparent_encoding,
+    is_gzip,
+    is_parquet,
+    whole_file_encoding,
+)
+
+MEMORY_LIMIT = "2GB"
+EVERY_ROW = "SELECT * FROM source"
+
+# Each thread holds buffers of several rows, which must fit the limit on a large server too.
+_MOST_THREADS = 8
+_SLOW_COPY_BYTES = 100_000_000
+_WRITE_FAILURE = re.compile(
+    r"No space left on device|Disk quota exceeded|File too large|Could not write|max_temp_dir"
+)
+_READ_CSV = """read_csv(
+    $path, columns = $columns, delim = $delimiter, quote = $quote, escape = $quote,
+    header = $header, compression = $compression, max_line_size = $limit, buffer_size = 4 * $limit,
+    auto_detect = false, strict_mode = true, hive_partitioning = false)"""
+
+
+class _UnreadableError(Exception):
+    """DuckDB refused a file. Its own message quotes the row, so it is never shown."""
+
+
+@dataclass(frozen=True)
+class _Scan:
+    """A table function with its arguments, and the SQL for each column that the file has."""
+
+    function: str
+    arguments: Mapping[str, object]
+    columns: Mapping[str, str]
+
+
+class Database:
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, scratch: Path, fingerprints: Fingerprints
+    ) -> None:
+        self._connection, self._scratch, self._fingerprints = connection, scratch, fingerprints
+        self._paths: list[Path] = []
+
+    def query(self, sql: str, parameters: Mapping[str, object] | None = None) -> list[Any]:
+        """Run SQL, with `$name` parameters, and return its rows as tuples."""
+        with _explaining_failures():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def load(
+        self,
+        name: str,
+        path: Path,
+        required: Sequence[str],
+        optional: Sequence[str] = (),
+        select: str = EVERY_ROW,
+    ) -> None:
+        """Make the table `name` from `select`, which sees the file as `source`.
+
+        Its columns are text, NULL where empty or absent, and may have blanks round them.
+        """
+        self._start_reading(path)
+        wanted = (*required, *optional)
+        try:
+            scan = self._scan_in_place(path, required, optional)
+            if scan is not None:
+                return self._create(name, scan, wanted, select)
+        except _UnreadableError:
+            if is_parquet(path):
+                raise InputError(
+                    f"{path} is a damaged Parquet file, or is cut short. Export or copy it again."
+                ) from None
+        self._create_from_rows(name, path, read_rows(path, required, optional), wanted, select)
+
+    def load_headerless(
+        self, name: str, path: Path, columns: Sequence[str], select: str = EVERY_ROW
+    ) -> None:
+        """As `load`, for pipe-separated text with no header or quoting, such as UMLS RRF."""
+        self._start_reading(path)
+        layout = Layout("|", tuple(columns), header_line=0, quoted=False)
+        if apparent_encoding(path) == UTF8:
+            positions = {column: position for position, column in enumerate(columns)}
+            try:
+                return self._create(name, _text_scan(path, layout, positions), columns, select)
+            except _UnreadableError:
+                pass
+        rows = delimited_rows(path, whole_file_encoding(path), layout, columns, ())
+        self._create_from_rows(name, path, rows, columns, select)
+
+    def hashes(self) -> dict[Path, str]:
+        """The SHA-256 of each file loaded. Raises InputError if one is a damaged archive."""
+        return {path: self._fingerprints.wait(path) for path in self._paths}
+
+    def _start_reading(self, path: Path) -> None:
+        self._paths.append(path)
+        self._fingerprints.start(path)
+
+    def _scan_in_place(
+        self, path: Path, required: Sequence[str], optional: Sequence[str]
+    ) -> _Scan | None:
+        if is_parquet(path):
+            return self._parquet_scan(path, required, optional)
+        if apparent_encoding(path) != UTF8 or is_json_lines(path, UTF8):
+            return None
+        layout = find_layout(path, UTF8, required)
+        if layout.header_line > 1:
+            return None
+        return _text_scan(path, layout, column_positions(path, layout.header, required, optional))
+
+    def _parquet_scan(self, path: Path, required: Sequence[str], optional: Sequence[str]) -> _Scan:
+        function = "read_parquet($path, hive_partitioning = false)"
+        arguments = {"path": _literally(path)}
+        described = self._read(f"DESCRIBE SELECT * FROM {function}", arguments)
+        header = [column_name(heading) for heading, *_ in described]
+        positions = column_positions(path, header, required, optional)
+        columns = {name: _as_text(at, described[at][1]) for name, at in positions.items()}
+        return _Scan(function, arguments, columns)
+
+    def _create(self, name: str, scan: _Scan, wanted: Sequence[str], select: str) -> None:
+        columns = ", ".join(f'{scan.columns.get(c, "NULL::VARCHAR")} AS "{c}"' for c in wanted)
+        self._read(
+            f"CREATE OR REPLACE TABLE {name} AS WITH source AS NOT MATERIALIZED "
+            f"(SELECT {columns} FROM {scan.function}) SELECT * FROM ({select})",
+            scan.arguments,
+        )
+
+    def _create_from_rows(
+        self, name: str, path: Path, rows: Iterable[Row], wanted: Sequence[str], select: str
+    ) -> None:
+        if is_gzip(path):
+            # Damage to an archive would otherwise be reported as a malformed row.
+            self._fingerprints.wait(path)
+        if path.stat().st_size > _SLOW_COPY_BYTES:
+            log.info("%s is not plain UTF-8 CSV throughout, so it is read row by row.", path)
+        copy = self._scratch / "copy.csv"
+        with copy.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+            writer.writerows([row[column] for column in wanted] for row in rows)
+        positions = {column: position for position, column in enumerate(wanted)}
+        # Quoting every field can double a row.
+        scan = _text_scan(copy, Layout(",", tuple(wanted), 0), positions, 2 * MAX_ROW_BYTES)
+        self._create(name, scan, wanted, select)
+        copy.unlink()
+
+    def _read(self, sql: str, arguments: Mapping[str, object]) -> list[Any]:
+        try:
+            return self.query(sql, arguments)
+        except duckdb.Error as error:
+            if isinstance(error, duckdb.ParserException | duckdb.CatalogException):
+                raise
+            if isinstance(error, duckdb.BinderException):
+                raise
+            raise _UnreadableError from None
+
+
+@contextmanager
+def open_database() -> Iterator[Database]:
+    """A database that spills only into a private folder, and never touches the network."""
+    with scratch_folder() as scratch, closing(Fingerprints()) as fingerprints:
+        settings: dict[str, Any] = {
+            "memory_limit": MEMORY_LIMIT,
+            "temp_directory": str(scratch / "spill"),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "enable_external_file_cache": False,
+        }
+        with closing(duckdb.connect(config=settings)) as connection:
+            database = Database(connection, scratch, fingerprints)
+            [(threads,)] = database.query("SELECT current_setting('threads')")
+            database.query(f"SET threads = {min(threads, _MOST_THREADS)}")
+            database.query("SET enable_progress_bar = false")
+            yield database
+            database.hashes()
+
+
+@contextmanager
+def _explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # DuckDB wraps the exception that a signal handler raised.
+        if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
+            raise error.__cause__ from None
+        raise
+    except duckdb.Error as error:
+        if _WRITE_FAILURE.search(str(error).partition("\n")[0]):
+            raise scratch_error("the disk is full") from None
+        if isinstance(error, duckdb.OutOfMemoryException):
+            raise InputError(
+                f"The rows asked for don't fit in {MEMORY_LIMIT} of memory and the temporary "
+                "folder. Free some disk space, or lower --max-admissions."
+            ) from None
+        raise
+
+
+def _text_scan(
+    path: Path, layout: Layout, positions: Mapping[str, int], limit: int = MAX_ROW_BYTES
+) -> _Scan:
+    arguments = {
+        "path": _literally(path),
+        "columns": {f"c{position}": "VARCHAR" for position in range(len(layout.header))},
+        "delimiter": layout.delimiter,
+        "quote": '"' if layout.quoted else "",
+        "header": layout.header_line == 1,
+        "compression": "gzip" if is_gzip(path) else "none",
+        "limit": limit,
+    }
+    return _Scan(_READ_CSV, arguments, {name: f"c{at}" for name, at in positions.items()})
+
+
+def _as_text(position: int, sql_type: str) -> str:
+    column = f"#{position + 1}"
+    if sql_type in ("DOUBLE", "FLOAT"):
+        column = f"CASE WHEN NOT isnan({column}) THEN {column} END"
+    elif sql_type == "TIMESTAMP WITH TIME ZONE":
+        # The machine's own zone must not show.
+        column = f"timezone('UTC', {column})"
+    elif sql_type == "BLOB":
+        column = f"decode({column})"
+    return f"nullif(CAST({column} AS VARCHAR), '')"
+
+
+def _literally(path: Path) -> str:
+    """DuckDB takes a path as a pattern."""
+    return glob.escape(str(path.absolute()))

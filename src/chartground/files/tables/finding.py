@@ -1,0 +1,31 @@
+"""Find a table's file, whatever its case and format."""
+
+from pathlib import Path
+
+from chartground.files.errors import InputError
+
+_TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".jsonl")
+_ENDINGS = (*_TEXT_ENDINGS, *(f"{ending}.gz" for ending in _TEXT_ENDINGS), ".parquet")
+
+
+def find_table(folder: Path, name: str) -> Path | None:
+    """The one file in `folder` that holds the table `name`, or None."""
+    names = {name.lower() + ending for ending in _ENDINGS}
+    found = [path for path in list_folder(folder) if path.name.lower() in names and path.is_file()]
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} has more than one file for the table '{name}' "
+            f"({', '.join(path.name for path in found)}). Keep one, and move the others away."
+        )
+    return found[0] if found else None
+
+
+def list_folder(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise InputError(
+            f"Could not read {folder}: {error.strerror}. Check its permissions."
+        ) from error

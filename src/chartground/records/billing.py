@@ -1,0 +1,119 @@
+"""Diagnoses and procedures: ICD codes with their titles."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from pathlib import Path
+
+from chartground.files.errors import InputError
+from chartground.records.admission import Code, Diagnosis, Procedure
+from chartground.records.codes import check_zeros, parse_icd, parse_icd_version
+from chartground.records.cohort import Cohort, Rows
+from chartground.records.release import Release
+from chartground.records.values import parse_whole_number
+
+_CODE_COLUMNS = ("icd_code", "icd_version")
+_UNRANKED = 10**6
+_WITHOUT_ZEROS = "trim(regexp_replace(upper(icd_code), '[^0-9A-Z]', '', 'g'), '0')"
+
+
+@dataclass(frozen=True)
+class _Kind:
+    table: str
+    dictionary: str
+    systems: Mapping[int, str]
+
+
+_DIAGNOSES = _Kind("diagnoses_icd", "d_icd_diagnoses", {9: "ICD9CM", 10: "ICD10CM"})
+_PROCEDURES = _Kind("procedures_icd", "d_icd_procedures", {9: "ICD9PROC", 10: "ICD10PCS"})
+
+
+def read_diagnoses(cohort: Cohort, release: Release) -> Iterator[tuple[str, Diagnosis]]:
+    rows = _scan(cohort, _DIAGNOSES, release.required(_DIAGNOSES.table))
+    for stay, code, title, rank in _coded(cohort, release, _DIAGNOSES, rows):
+        if code is not None:
+            yield stay, Diagnosis(code, title, rank, cohort.visits[stay].discharged_at)
+
+
+def read_procedures(
+    cohort: Cohort, release: Release, path: Path
+) -> Iterator[tuple[str, Procedure]]:
+    rows = _scan(cohort, _PROCEDURES, path, "chartdate")
+    [times] = rows.times("chartdate")
+    coded = _coded(cohort, release, _PROCEDURES, rows)
+    for (stay, code, title, rank), moment in zip(coded, times, strict=True):
+        if code is None:
+            continue
+        day = moment.date() if moment else None
+        next_day = datetime.combine(day, time()) + timedelta(days=1) if day else None
+        yield stay, Procedure(code, title, rank, day, next_day or cohort.visits[stay].discharged_at)
+
+
+def _scan(cohort: Cohort, kind: _Kind, path: Path, *more: str) -> Rows:
+    optional = ("seq_num", "long_title", *more)
+    return cohort.scan(kind.table, path, _CODE_COLUMNS, optional, of_every_row=_CODE_COLUMNS)
+
+
+def _coded(
+    cohort: Cohort, release: Release, kind: _Kind, rows: Rows
+) -> Iterator[tuple[str, Code | None, str, int]]:
+    own_titles = rows.text("long_title")
+    needs_dictionary = bool(own_titles) and not any(own_titles)
+    path = (release.required if needs_dictionary else release.optional)(kind.dictionary)
+    titles = _read_titles(cohort, kind, path) if path else {}
+    _check_every_code(cohort, kind, rows.path, titles)
+    ranks = rows.parsed("seq_num", parse_whole_number)
+    for stay, code, own_title, rank in zip(
+        rows.raw("hadm_id"), _codes(kind, rows), own_titles, ranks, strict=True
+    ):
+        title = own_title or (titles.get(code, "") if code else "")
+        if code is None:
+            cohort.drop(kind.table, "no code")
+        elif not title:
+            cohort.drop(kind.table, "no title in the dictionary, so shown by its code")
+        yield stay, code, title or str(code), _UNRANKED if rank is None else rank
+
+
+def _codes(kind: _Kind, rows: Rows) -> list[Code | None]:
+    written = list(zip(rows.text("icd_code"), rows.text("icd_version"), strict=True))
+    with rows.placing_errors("icd_version"):
+        systems = {v: kind.systems[parse_icd_version(v)] for v in {v for c, v in written if c}}
+    with rows.placing_errors("icd_code"):
+        codes = {(c, v): parse_icd(systems[v], c) for c, v in dict.fromkeys(written) if c}
+    return [codes.get(pair) for pair in written]
+
+
+def _read_titles(cohort: Cohort, kind: _Kind, path: Path) -> dict[Code, str]:
+    """Titles of the codes in use, of those that differ from them by zeros, and of short ones."""
+    columns = (*_CODE_COLUMNS, "long_title")
+    select = f"""SELECT * FROM source WHERE length(icd_code) < 3
+        OR {_WITHOUT_ZEROS} IN (SELECT {_WITHOUT_ZEROS} FROM scanned)"""
+    cohort.database.load("dictionary", path, columns, select=select)
+    found = cohort.database.query(
+        "SELECT * FROM dictionary WHERE lower(trim(icd_code)) <> 'icd_code' ORDER BY ALL"
+    )
+    rows = Rows(path, columns, found)
+    titles: dict[Code, str] = {}
+    for code, title in zip(_codes(kind, rows), rows.text("long_title"), strict=True):
+        if code and title and titles.setdefault(code, title) != title:
+            raise InputError(
+                f"{path} gives the code {code} two titles. If a spreadsheet stripped the codes "
+                "of their zeros, export the table again with icd_code as text. Otherwise keep one."
+            )
+    return titles
+
+
+def _check_every_code(cohort: Cohort, kind: _Kind, path: Path, titles: Mapping[Code, str]) -> None:
+    found = cohort.database.query(
+        "SELECT DISTINCT icd_code, icd_version FROM scanned "
+        "WHERE fate IN ('kept', 'other') ORDER BY ALL"
+    )
+    rows = Rows(path, _CODE_COLUMNS, found)
+    by_system: dict[str, dict[str, Code]] = defaultdict(dict)
+    for text, code in zip(rows.text("icd_code"), _codes(kind, rows), strict=True):
+        if code:
+            by_system[code.system][text] = code
+    with rows.placing_errors("icd_code"):
+        for written in by_system.values():
+            check_zeros(written, titles)

@@ -1,0 +1,183 @@
+"""One pass over a table of events, keeping only the rows of the chosen admissions."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from chartground.files.errors import InputError
+from chartground.files.tables import read_rows
+from chartground.files.tables.database import Database
+from chartground.files.tables.text import is_parquet
+from chartground.records.times import TimeReader
+from chartground.records.values import BadValueError, check_identifier, clean, identifier_sql
+
+Value = TypeVar("Value")
+
+_BEFORE_ARRIVAL = timedelta(days=1)
+
+
+class Visit(NamedTuple):
+    """When a chosen admission took place."""
+
+    patient_id: str
+    arrived_at: datetime
+    admitted_at: datetime
+    discharged_at: datetime
+
+    def covers(self, moment: datetime) -> bool:
+        return self.arrived_at - _BEFORE_ARRIVAL <= moment <= self.discharged_at
+
+
+class Rows:
+    """Some rows of one file, by column. A bad cell is reported with its file and line."""
+
+    def __init__(self, path: Path, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        self.path = path
+        self._cells = {name: [row[at] for row in rows] for at, name in enumerate(columns)}
+
+    def raw(self, column: str) -> list[Any]:
+        return self._cells[column]
+
+    def text(self, column: str) -> list[str]:
+        return self.parsed(column, str)
+
+    def parsed(self, column: str, parse: Callable[[str], Value]) -> list[Value]:
+        cells = self._cells[column]
+        with self.placing_errors(column):
+            values = {cell: parse(clean(cell)) for cell in dict.fromkeys(cells)}
+        return [values[cell] for cell in cells]
+
+    def times(self, *columns: str) -> list[list[datetime | None]]:
+        def every_time() -> Iterator[str]:
+            present = [column for column in columns if any(self._cells[column])]
+            for row in read_rows(self.path, present):
+                yield from row.cells.values()
+
+        reader = TimeReader(every_time)
+        return [self.parsed(column, reader) for column in columns]
+
+    @contextmanager
+    def placing_errors(self, column: str) -> Iterator[None]:
+        try:
+            yield
+        except BadValueError as error:
+            value = repr(error.value[:40]) if error.value else "an empty cell"
+            raise InputError(
+                f"{self.path}, {self._place(column, error.value)}column '{column}': {value} {error}"
+            ) from None
+
+    def _place(self, column: str, value: str) -> str:
+        """A scan knows no line numbers, so the file is read again up to the fault."""
+        unit = "row" if is_parquet(self.path) else "line"
+        lines = (row.line for row in read_rows(self.path, [column]) if clean(row[column]) == value)
+        return next((f"{unit} {line}, " for line in lines), "")
+
+
+@dataclass
+class Cohort:
+    """The chosen admissions. The database holds every admission as `stays(id, patient, chosen)`."""
+
+    database: Database
+    visits: Mapping[str, Visit]
+    dropped: Counter[str]
+
+    def drop(self, table: str, reason: str, count: int = 1) -> None:
+        if count:
+            self.dropped[f"{table}: {reason}"] += count
+
+    def scan(
+        self,
+        table: str,
+        path: Path,
+        required: Sequence[str],
+        optional: Sequence[str] = (),
+        *,
+        of_every_row: Sequence[str] = (),
+        by_patient: bool = False,
+    ) -> Rows:
+        """The cohort's distinct rows, under `hadm_id`, `subject_id` and the columns named.
+
+        With `by_patient`, these include its patients' rows that have no admission id. The
+        database keeps the table as `scanned`, with all the values of `of_every_row`.
+        """
+        columns = (*required, *optional)
+        keys = ("hadm_id", "subject_id") if by_patient else ("hadm_id",)
+        select = _cohort_sql(columns, of_every_row, by_patient)
+        self.database.load("scanned", path, (*keys, *required), optional, select)
+        self._count_left_out(table, path)
+        kept = self.database.query(
+            f"SELECT hadm_id, subject_id, {', '.join(columns)} FROM scanned "
+            "WHERE fate = 'kept' ORDER BY ALL"
+        )
+        return Rows(path, ("hadm_id", "subject_id", *columns), kept)
+
+    def owners(self, table: str, rows: Rows, times: Sequence[datetime | None]) -> list[list[str]]:
+        """Each row's admission: the one it names, or those of its patient that cover its time."""
+        stays: dict[str, list[str]] = {}
+        for admission_id, visit in self.visits.items():
+            stays.setdefault(visit.patient_id, []).append(admission_id)
+        owners = [
+            [named]
+            if named
+            else [stay for stay in stays[patient] if time and self.visits[stay].covers(time)]
+            for named, patient, time in zip(
+                rows.raw("hadm_id"), rows.raw("subject_id"), times, strict=True
+            )
+        ]
+        self.drop(table, "no admission id, and outside every chosen stay", owners.count([]))
+        return owners
+
+    def _count_left_out(self, table: str, path: Path) -> None:
+        counts = self.database.query("SELECT fate, sum(copies), count(*) FROM scanned GROUP BY 1")
+        total = {fate: rows for fate, rows, _ in counts}
+        if "unknown" in total:
+            self._check_unknown_ids(path)
+        self.drop(table, "no admission id", total.get("no id", 0))
+        self.drop(table, "admission not in the admissions table", total.get("unknown", 0))
+        repeats = sum(rows - distinct for fate, rows, distinct in counts if fate == "kept")
+        self.drop(table, "repeats another row in the columns read", repeats)
+
+    def _check_unknown_ids(self, path: Path) -> None:
+        found = self.database.query(
+            "SELECT DISTINCT hadm_id FROM scanned WHERE fate = 'unknown' "
+            "AND regexp_matches(hadm_id, '[.,+]') ORDER BY 1 LIMIT 1000"
+        )
+        Rows(path, ["hadm_id"], found).parsed("hadm_id", check_identifier)
+        if not self.database.query("SELECT 1 FROM scanned WHERE fate IN ('kept', 'other') LIMIT 1"):
+            raise InputError(
+                f"No hadm_id in {path} is in the admissions table. Use tables of the same "
+                "release, with their ids written the same way."
+            )
+
+
+def _cohort_sql(columns: Sequence[str], of_every_row: Sequence[str], by_patient: bool) -> str:
+    """Rows outside the cohort are blanked, so that they collapse into a count for each fate."""
+    shown = (
+        name if name in of_every_row else f"CASE WHEN fate = 'kept' THEN {name} END AS {name}"
+        for name in columns
+    )
+    patient = identifier_sql("subject_id") if by_patient else "NULL::VARCHAR"
+    without_id = (
+        "CASE WHEN patient_id IN (SELECT patient FROM stays WHERE chosen) THEN 'kept' "
+        "WHEN patient_id IS NULL THEN 'no id' ELSE 'other' END"
+        if by_patient
+        else "'no id'"
+    )
+    return f"""
+        SELECT fate,
+            CASE WHEN fate IN ('kept', 'unknown') THEN admission_id END AS hadm_id,
+            CASE WHEN fate = 'kept' AND admission_id IS NULL THEN patient_id END AS subject_id,
+            {", ".join(shown)}, count(*) AS copies
+        FROM (
+            SELECT *, CASE WHEN chosen THEN 'kept' WHEN NOT chosen THEN 'other'
+                WHEN admission_id IS NOT NULL THEN 'unknown' ELSE {without_id} END AS fate
+            FROM (
+                SELECT {identifier_sql("hadm_id")} AS admission_id, {patient} AS patient_id,
+                    {", ".join(columns)}
+                FROM source WHERE coalesce(hadm_id, {", ".join(columns)}) IS NOT NULL
+            ) LEFT JOIN stays ON stays.id = admission_id
+        ) GROUP BY ALL"""

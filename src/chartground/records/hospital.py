@@ -1,0 +1,143 @@
+"""A hospital's records: list its stays cheaply, then load only the chosen ones."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+from chartground.files.errors import InputError
+from chartground.files.progress import log
+from chartground.files.provenance import Source
+from chartground.files.tables.database import Database, open_database
+from chartground.records.admission import Admission, Diagnosis, Lab, Note, Order, Procedure
+from chartground.records.billing import read_diagnoses, read_procedures
+from chartground.records.cohort import Cohort
+from chartground.records.orders import read_orders
+from chartground.records.origins import open_origin
+from chartground.records.release import Release
+from chartground.records.results import read_discharge_notes, read_labs, read_radiology
+from chartground.records.stays import Person, Stay, choose_visits, read_people, read_stays
+
+__all__ = ["Hospital", "Stay", "open_hospital"]
+
+Event = TypeVar("Event", Diagnosis, Procedure, Order, Lab, Note)
+
+_NOBODY = Person("", None, None)
+_BY_RANK = attrgetter("rank", "code", "known_at", "title")
+_BY_TIME = attrgetter("known_at", "kind", "id", "text")
+
+
+class Hospital:
+    """After `load`, `inputs` has each file's SHA-256 and `dropped` counts rows by reason."""
+
+    def __init__(self, release: Release, source: Source, database: Database) -> None:
+        self.source = source
+        self.has_notes = release.discharge_notes is not None
+        self.inputs: dict[str, str] = {}
+        self._release, self._database = release, database
+        # A missing table is reported before any long scan.
+        for table in ("patients", "diagnoses_icd", "prescriptions"):
+            release.required(table)
+        self._stays, self._dropped_stays = read_stays(database, release.required("admissions"))
+        self.dropped: Counter[str] = self._dropped_stays.copy()
+
+    def stays(self) -> list[Stay]:
+        """Every admission, sorted by id."""
+        return list(self._stays)
+
+    def load(
+        self,
+        admission_ids: Iterable[str],
+        *,
+        labs: bool = False,
+        radiology: bool = False,
+        order_times: bool = False,
+    ) -> list[Admission]:
+        """Read these admissions, sorted by id, in one pass over each table.
+
+        Each option costs a scan of a large table. `order_times` dates orders by `poe.ordertime`,
+        when they were decided, and not by their start.
+        """
+        release, cohort = self._release, self._choose(set(admission_ids))
+        people = read_people(cohort, release.required("patients"))
+        diagnoses = _by_stay(read_diagnoses(cohort, release), _BY_RANK)
+        procedures = _by_stay(self._procedures(cohort), _BY_RANK)
+        poe = self._optional("poe", "orders are dated by their start") if order_times else None
+        orders = _by_stay(read_orders(cohort, release.required("prescriptions"), poe), _order_key)
+        results = _by_stay(read_labs(cohort, release) if labs else (), _lab_key)
+        notes = _by_stay(self._notes(cohort, radiology), _BY_TIME)
+        self.inputs = {path.name: sha256 for path, sha256 in self._database.hashes().items()}
+        self.dropped = cohort.dropped
+        return [
+            Admission(
+                id=stay,
+                patient_id=visit.patient_id,
+                admitted_at=visit.admitted_at,
+                discharged_at=visit.discharged_at,
+                sex=people.get(visit.patient_id, _NOBODY).sex,
+                age=people.get(visit.patient_id, _NOBODY).age_in(visit.admitted_at.year),
+                diagnoses=diagnoses.get(stay, ()),
+                procedures=procedures.get(stay, ()),
+                orders=orders.get(stay, ()),
+                labs=results.get(stay, ()),
+                notes=notes.get(stay, ()),
+            )
+            for stay, visit in cohort.visits.items()
+        ]
+
+    def _choose(self, admission_ids: set[str]) -> Cohort:
+        path = self._release.required("admissions")
+        visits = choose_visits(self._database, path, admission_ids)
+        if unknown := admission_ids - visits.keys():
+            raise InputError(f"{path} has no admission {min(unknown)!r}. Check the id.")
+        return Cohort(self._database, visits, self._dropped_stays.copy())
+
+    def _procedures(self, cohort: Cohort) -> Iterable[tuple[str, Procedure]]:
+        path = self._optional("procedures_icd", "admissions have no procedures")
+        return read_procedures(cohort, self._release, path) if path else ()
+
+    def _notes(self, cohort: Cohort, with_radiology: bool) -> Iterable[tuple[str, Note]]:
+        discharge, radiology = self._release.discharge_notes, self._release.radiology
+        if with_radiology and not radiology:
+            log.info("There is no table 'radiology', so admissions have no radiology reports.")
+        return chain(
+            read_discharge_notes(cohort, discharge) if discharge else (),
+            read_radiology(cohort, radiology) if radiology and with_radiology else (),
+        )
+
+    def _optional(self, table: str, consequence: str) -> Path | None:
+        path = self._release.optional(table)
+        if path is None:
+            log.info("%s has no table '%s', so %s.", self._release.folder, table, consequence)
+        return path
+
+
+@contextmanager
+def open_hospital(
+    records: str | Path, *, notes: Path | None = None, seed: int = 0
+) -> Iterator[Hospital]:
+    """Open `sample`, `sample:N`, `mimic-demo` or a folder. A Path is always a folder."""
+    with open_origin(records, notes, seed) as (release, source), open_database() as database:
+        yield Hospital(release, source, database)
+
+
+def _by_stay(
+    events: Iterable[tuple[str, Event]], key: Callable[[Event], Any]
+) -> dict[str, tuple[Event, ...]]:
+    grouped: dict[str, list[Event]] = defaultdict(list)
+    for stay, event in events:
+        grouped[stay].append(event)
+    return {stay: tuple(sorted(found, key=key)) for stay, found in grouped.items()}
+
+
+def _order_key(order: Order) -> tuple[object, ...]:
+    what = (order.drug, order.dose, order.route, order.ndc or (), order.is_treatment)
+    return (order.known_at, what, order.time_source)
+
+
+def _lab_key(lab: Lab) -> tuple[object, ...]:
+    what = (lab.name, lab.fluid, lab.value, lab.unit, lab.is_abnormal)
+    return (lab.known_at, what, lab.number is None, lab.number)

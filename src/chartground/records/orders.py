@@ -1,0 +1,80 @@
+"""Medication orders, and when each was decided."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from chartground.records.admission import Code, Order
+from chartground.records.codes import check_ndc_zeros, means_no_ndc, parse_ndc
+from chartground.records.cohort import Cohort, Rows
+from chartground.records.treatments import is_treatment
+from chartground.records.values import clean, identifier_sql, parse_dose
+
+_TABLE = "prescriptions"
+_OPTIONAL = ("drug_type", "ndc", "dose_val_rx", "dose_unit_rx", "route", "starttime")
+
+
+def read_orders(cohort: Cohort, path: Path, poe: Path | None) -> Iterator[tuple[str, Order]]:
+    rows = cohort.scan(_TABLE, path, ["drug"], (*_OPTIONAL, "poe_id") if poe else _OPTIONAL)
+    [started] = rows.times("starttime")
+    ordered = _order_times(cohort, rows, poe) if poe else [None] * len(started)
+    for stay, drug, drug_type, dose, route, ndc, ordered_at, started_at in zip(
+        rows.raw("hadm_id"),
+        rows.text("drug"),
+        rows.text("drug_type"),
+        _doses(rows),
+        rows.text("route"),
+        _ndcs(cohort, rows),
+        ordered,
+        started,
+        strict=True,
+    ):
+        if not drug:
+            cohort.drop(_TABLE, "no drug name")
+            continue
+        treats = is_treatment(drug, drug_type, route)
+        if not treats:
+            cohort.drop(_TABLE, "diluent, bag or flush, so not a treatment")
+        if ordered_at:
+            yield stay, Order(drug, dose, route, ndc, treats, ordered_at, "ordertime")
+        elif started_at:
+            yield stay, Order(drug, dose, route, ndc, treats, started_at, "starttime")
+        else:
+            discharged_at = cohort.visits[stay].discharged_at
+            yield stay, Order(drug, dose, route, ndc, treats, discharged_at, "discharge")
+
+
+def _doses(rows: Rows) -> list[str]:
+    written = list(
+        zip(rows.parsed("dose_val_rx", parse_dose), rows.text("dose_unit_rx"), strict=True)
+    )
+    doses = {pair: " ".join(pair).strip() if pair[0] else "" for pair in set(written)}
+    return [doses[pair] for pair in written]
+
+
+def _ndcs(cohort: Cohort, rows: Rows) -> list[Code | None]:
+    written, codes = rows.text("ndc"), rows.parsed("ndc", parse_ndc)
+    with rows.placing_errors("ndc"):
+        check_ndc_zeros(set(written))
+    unread = sum(not (code or means_no_ndc(t)) for t, code in zip(written, codes, strict=True))
+    cohort.drop(_TABLE, "malformed NDC, so known by its name alone", unread)
+    return codes
+
+
+def _order_times(cohort: Cohort, orders: Rows, poe: Path) -> list[datetime | None]:
+    """An order is decided at `poe.ordertime`, often hours before it starts."""
+    poe_id = identifier_sql("poe_id")
+    select = f"""SELECT {poe_id} AS id, ordertime FROM source
+        WHERE id IN (SELECT {poe_id} FROM scanned)"""
+    cohort.database.load("poe", poe, ("poe_id", "ordertime"), select=select)
+    found = cohort.database.query(
+        f"""SELECT DISTINCT scanned.poe_id, ordertime FROM scanned JOIN poe ON poe.id = {poe_id}
+        ORDER BY ALL"""
+    )
+    rows = Rows(poe, ("poe_id", "ordertime"), found)
+    [times] = rows.times("ordertime")
+    latest: dict[str, datetime] = {}
+    for order, moment in zip(rows.text("poe_id"), times, strict=True):
+        if moment:
+            latest[order] = max(moment, latest.get(order, moment))
+    return [latest.get(clean(order)) for order in orders.raw("poe_id")]

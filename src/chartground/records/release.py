@@ -1,0 +1,104 @@
+"""Find the tables of a MIMIC-IV release, or of a hospital's export in the same layout."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from chartground.files.errors import InputError
+from chartground.files.tables.finding import find_table, list_folder
+
+# PhysioNet's own download command leaves tables in physionet.org/files/mimiciv/3.1/hosp.
+_DEEPEST = 6
+_MOST_FOLDERS = 2000
+_SEE_DOCS = "See docs/records.md for the layout."
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+    discharge_notes: Path | None
+    radiology: Path | None
+
+    def optional(self, table: str) -> Path | None:
+        return find_table(self.folder, table)
+
+    def required(self, table: str) -> Path:
+        if path := self.optional(table):
+            return path
+        raise InputError(
+            f"{self.folder} has no table '{table}'. Add {table}.csv, {table}.csv.gz or "
+            f"{table}.parquet. {_SEE_DOCS}"
+        )
+
+
+def find_release(records: Path, notes: Path | None) -> Release:
+    if not records.is_dir():
+        problem = "is a file, not a folder" if records.exists() else "does not exist"
+        raise InputError(
+            f"{records} {problem}. --records takes sample, mimic-demo or an unpacked folder."
+        )
+    admissions = _find_below(records, "admissions", "--records")
+    if admissions is None:
+        raise InputError(
+            f"{records} has no table 'admissions' (.csv, .csv.gz or .parquet), in itself or in a "
+            f"folder below. {_SEE_DOCS}"
+        )
+    discharge = _notes_given(notes) if notes else _notes_nearby(records, admissions.parent)
+    notes_folder = discharge.parent if discharge else admissions.parent
+    return Release(admissions.parent, discharge, find_table(notes_folder, "radiology"))
+
+
+def _notes_given(notes: Path) -> Path:
+    if notes.is_file():
+        return notes
+    if found := _find_below(notes, "discharge", "--notes"):
+        return found
+    problem = "has no table 'discharge'" if notes.exists() else "does not exist"
+    raise InputError(
+        f"{notes} {problem}. --notes takes discharge.csv.gz, or a folder that holds it."
+    )
+
+
+def _notes_nearby(records: Path, tables: Path) -> Path | None:
+    if found := _find_below(records, "discharge", "--notes"):
+        return found
+    # `hosp/` itself gives the same records as the root of its release.
+    if tables.resolve().name.lower() == "hosp":
+        for sibling in list_folder(tables.resolve().parent):
+            if sibling.name.lower() == "note":
+                return find_table(sibling, "discharge")
+    return None
+
+
+def _find_below(folder: Path, table: str, option: str) -> Path | None:
+    """The table at the least depth, so that an old copy in a subfolder does not matter."""
+    for level in _levels(folder):
+        found = [path for place in level if (path := find_table(place, table))]
+        if len({path.resolve() for path in found}) > 1:
+            raise InputError(
+                f"{folder} holds more than one table '{table}' ({found[0]} and {found[1]}). "
+                f"Give {option} the folder of the one to use."
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def _levels(folder: Path) -> Iterator[list[Path]]:
+    level = [folder]
+    for _ in range(_DEEPEST + 1):
+        yield level
+        level = [child for place in level for child in _subfolders(place)]
+        if len(level) > _MOST_FOLDERS:
+            return
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [
+        child
+        for child in list_folder(folder)
+        if child.is_dir()
+        and not child.name.startswith((".", "__MACOSX"))
+        and os.access(child, os.R_OK | os.X_OK)
+    ]

@@ -1,0 +1,93 @@
+"""Lab results, radiology reports and discharge notes: what is known once it is stored."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from chartground.files.hashing import hash_value
+from chartground.records.admission import Lab, Note
+from chartground.records.cohort import Cohort, Rows
+from chartground.records.release import Release
+from chartground.records.values import MISSING, clean, identifier_sql, parse_number
+
+_LABS = "labevents"
+_TIMES = ("charttime", "storetime")
+_NOT_STORED = "no storetime, so known only at discharge"
+
+
+def read_labs(cohort: Cohort, release: Release) -> Iterator[tuple[str, Lab]]:
+    items = _lab_items(cohort, release.required("d_labitems"))
+    optional = (*_TIMES, "value", "valuenum", "valueuom", "flag")
+    rows = cohort.scan(_LABS, release.required(_LABS), ["itemid"], optional, by_patient=True)
+    drawn, stored = rows.times(*_TIMES)
+    for owners, item, (value, number), unit, flag, stored_at in zip(
+        cohort.owners(_LABS, rows, drawn),
+        rows.parsed("itemid", lambda text: text.removesuffix(".0")),
+        _lab_values(rows),
+        rows.text("valueuom"),
+        rows.text("flag"),
+        stored,
+        strict=True,
+    ):
+        for stay in owners:
+            if item not in items:
+                cohort.drop(_LABS, "itemid has no label in d_labitems")
+            elif not value:
+                cohort.drop(_LABS, "no value")
+            else:
+                cohort.drop(_LABS, _NOT_STORED, stored_at is None)
+                known_at = stored_at or cohort.visits[stay].discharged_at
+                is_abnormal = flag.lower() == "abnormal"
+                yield stay, Lab(*items[item], value, number, unit, is_abnormal, known_at)
+
+
+def _lab_items(cohort: Cohort, path: Path) -> dict[str, tuple[str, str]]:
+    cohort.database.load("items", path, ("itemid", "label"), ("fluid",))
+    found = cohort.database.query(
+        f"SELECT {identifier_sql('itemid')}, label, fluid FROM items ORDER BY ALL"
+    )
+    return {item: (clean(label), clean(fluid)) for item, label, fluid in found if clean(label)}
+
+
+def _lab_values(rows: Rows) -> Iterator[tuple[str, float | None]]:
+    """De-identification blanked many a `value` beside a good `valuenum`."""
+    numbers = rows.parsed("valuenum", parse_number)
+    for value, number in zip(rows.text("value"), numbers, strict=True):
+        if value.strip("_"):
+            yield value, number
+        else:
+            yield ("" if number is None else f"{number:.10g}"), number
+
+
+def read_discharge_notes(cohort: Cohort, path: Path) -> Iterator[tuple[str, Note]]:
+    rows = cohort.scan("discharge", path, ["text"], ("note_id", "storetime"))
+    [stored] = rows.times("storetime")
+    for stay, (note_id, text), stored_at in zip(
+        rows.raw("hadm_id"), _texts(cohort, "discharge", rows), stored, strict=True
+    ):
+        if text:
+            # The note tells how the stay ended, whatever time it carries.
+            discharged_at = cohort.visits[stay].discharged_at
+            known_at = max(stored_at or discharged_at, discharged_at)
+            yield stay, Note(note_id, "discharge", text, known_at)
+
+
+def read_radiology(cohort: Cohort, path: Path) -> Iterator[tuple[str, Note]]:
+    rows = cohort.scan("radiology", path, ["text"], ("note_id", *_TIMES), by_patient=True)
+    charted, stored = rows.times(*_TIMES)
+    owners = cohort.owners("radiology", rows, charted)
+    for stays, (note_id, text), stored_at in zip(
+        owners, _texts(cohort, "radiology", rows), stored, strict=True
+    ):
+        for stay in stays if text else ():
+            cohort.drop("radiology", _NOT_STORED, stored_at is None)
+            known_at = stored_at or cohort.visits[stay].discharged_at
+            yield stay, Note(note_id, "radiology", text, known_at)
+
+
+def _texts(cohort: Cohort, table: str, rows: Rows) -> Iterator[tuple[str, str]]:
+    for note_id, written in zip(rows.text("note_id"), rows.raw("text"), strict=True):
+        text = (written or "").replace("\r\n", "\n").replace("\r", "\n").strip()
+        if text in MISSING:
+            cohort.drop(table, "no text")
+            text = ""
+        yield note_id or hash_value(text), text
