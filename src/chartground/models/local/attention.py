@@ -1,0 +1,130 @@
+"""Attention in which each token of a prefix tree sees only the tokens on its own path."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import repeat_kv, sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+from chartground.models.local.tree import Indices
+
+NAME = "chartground_tree"
+
+# Rows are attended in blocks, each against only the keys that one of its rows can see.
+_BLOCK_ROWS = 256
+
+
+class _Block(NamedTuple):
+    keys: Tensor
+    mask: Tensor
+
+
+class KeyValueStore:
+    """The keys and values of the nodes computed so far, for decoding."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._layers: dict[int, tuple[Tensor, int]] = {}
+
+    def extend(self, layer: int, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        if layer not in self._layers:
+            shape = (2, *key.shape[:2], self._capacity, key.shape[3])
+            self._layers[layer] = key.new_empty(shape), 0
+        store, start = self._layers[layer]
+        stop = start + key.shape[2]
+        store[0, :, :, start:stop], store[1, :, :, start:stop] = key, value
+        self._layers[layer] = store, stop
+        return store[0, :, :, :stop], store[1, :, :, :stop]
+
+
+@dataclass
+class Layout:
+    """What each row of one forward pass sees: its ancestry, from the root up to and with itself."""
+
+    ancestry: Sequence[Indices]
+    # The leading rows that are a plain sequence from the root.
+    trunk: int = 0
+    store: KeyValueStore | None = None
+    _blocks: dict[int | None, list[_Block]] = field(default_factory=dict)
+
+    def causal_rows(self, window: int | None) -> int:
+        return min(self.trunk, window or self.trunk)
+
+    def blocks(self, window: int | None, like: Tensor) -> list[_Block]:
+        """The rows after the causal ones. Layers with the same window share them."""
+        if window not in self._blocks:
+            rows = self.ancestry[self.causal_rows(window) :]
+            seen = [nodes[-window:] for nodes in rows] if window else rows
+            starts = range(0, len(seen), _BLOCK_ROWS)
+            self._blocks[window] = [_block(seen[at : at + _BLOCK_ROWS], like) for at in starts]
+        return self._blocks[window]
+
+
+def _block(seen: Sequence[Indices], like: Tensor) -> _Block:
+    visible = np.zeros((len(seen), max(nodes[-1] for nodes in seen) + 1), dtype=bool)
+    for row, nodes in zip(visible, seen, strict=True):
+        row[nodes] = True
+    keys = np.flatnonzero(visible.any(axis=0))
+    hidden = torch.from_numpy(~visible.take(keys, axis=1)).to(like.device)
+    mask = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
+    return _Block(torch.from_numpy(keys).to(like.device), mask)
+
+
+def tree_attention(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    tree_layout: Layout | None = None,
+    **settings: Any,
+) -> tuple[Tensor, None]:
+    """Transformers' attention interface. A call without a layout is ordinary attention."""
+    if tree_layout is None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **settings)
+    if tree_layout.store is not None:
+        key, value = tree_layout.store.extend(module.layer_idx, key, value)
+    window = settings.get("sliding_window")
+    causal, blocks = tree_layout.causal_rows(window), tree_layout.blocks(window, query)
+    trunk, *branches = query.split([causal, *(len(block.mask) for block in blocks)], dim=2)
+    parts = []
+    if causal:
+        parts.append(_attend(trunk, key[:, :, :causal], value[:, :, :causal], None, settings))
+    for rows, (keys, mask) in zip(branches, blocks, strict=True):
+        parts.append(_attend(rows, _select(key, keys), _select(value, keys), mask, settings))
+    return torch.cat(parts, dim=1), None
+
+
+def _select(states: Tensor, nodes: Tensor) -> Tensor:
+    return states if len(nodes) == states.shape[2] else states.index_select(2, nodes)
+
+
+def _attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, settings: dict[str, Any]
+) -> Tensor:
+    if query.device.type != "cpu":
+        # With grouped heads and a mask, accelerators fall back to their slowest kernel.
+        groups = query.shape[1] // key.shape[1]
+        key, value = repeat_kv(key, groups), repeat_kv(value, groups)
+    attended = scaled_dot_product_attention(
+        query,
+        key,
+        value,
+        attn_mask=mask,
+        is_causal=mask is None,
+        dropout_p=settings.get("dropout", 0.0),
+        scale=settings.get("scaling"),
+        enable_gqa=query.shape[1] != key.shape[1],
+    )
+    return attended.transpose(1, 2)
+
+
+AttentionInterface.register(NAME, tree_attention)
+AttentionMaskInterface.register(NAME, sdpa_mask)

@@ -1,0 +1,176 @@
+"""A model on this machine that answers requests, one chart at a time."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, islice
+from typing import TypeVar
+
+import torch
+from jinja2 import TemplateError
+
+from chartground.files.errors import InputError
+from chartground.models.interface import Mode, ModelOptions, Reply, Request
+from chartground.models.local.encoding import Continuation, Opening
+from chartground.models.local.generation import Generated, generate
+from chartground.models.local.loading import LoadedModel, load_causal_model
+from chartground.models.local.scoring import target_logprobs
+
+Encoded = TypeVar("Encoded")
+
+# The most requests that are held at once, however many share a chart.
+_BATCH_REQUESTS = 128
+_NOT_FINITE = "The model's scores are not finite numbers. Try --dtype float32."
+_OUT_OF_MEMORY = "Out of memory. Try --dtype bfloat16, a lower --max-context or a smaller model."
+
+
+class LocalModel:
+    modes: tuple[Mode, ...] = ("likelihood", "generate")
+
+    def __init__(self, loaded: LoadedModel, options: ModelOptions) -> None:
+        if options.max_tokens is not None and options.max_tokens < 1:
+            raise InputError(f"--max-tokens is {options.max_tokens}. Give a positive number.")
+        self._loaded = loaded
+        self._max_tokens = options.max_tokens
+
+    @classmethod
+    def load(cls, name: str, options: ModelOptions) -> "LocalModel":
+        return cls(load_causal_model(name, options), options)
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        return {**self._loaded.identity, "max_tokens": str(self._max_tokens or "default")}
+
+    def answer(self, requests: Iterable[Request], mode: Mode) -> Iterator[Reply]:
+        """Replies come in the order of the requests."""
+        for _, group in groupby(requests, key=lambda request: request.group):
+            while batch := list(islice(group, _BATCH_REQUESTS)):
+                yield from self._answer_batch(batch, mode)
+
+    @torch.no_grad()
+    def _answer_batch(self, batch: Sequence[Request], mode: Mode) -> list[Reply]:
+        # A trainer validates between steps, and must get its model back as it was.
+        training = [module for module in self._loaded.model.modules() if module.training]
+        for module in training:
+            module.training = False
+        try:
+            if mode == "likelihood":
+                return _encode_and_run(batch, self._encode_choices, self._choose)
+            return _encode_and_run(batch, self._encode_opening, self._generate)
+        finally:
+            for module in training:
+                module.training = True
+
+    def _encode_choices(self, request: Request) -> list[Continuation] | Reply:
+        prompt = request.prompt
+        if not prompt.choices:
+            raise InputError("These items have no choices to score. Use --mode generate.")
+        choices = [
+            self._loaded.encoder.continuation(prompt.messages, choice, end_turn=False)
+            for choice in prompt.choices
+        ]
+        if _one_begins_another(choices):
+            choices = [
+                self._loaded.encoder.continuation(prompt.messages, choice, end_turn=True)
+                for choice in prompt.choices
+            ]
+        longest = max(len(choice.target) for choice in choices)
+        return self._too_long(request, len(choices[0].prompt), longest) or choices
+
+    def _choose(self, jobs: Sequence[tuple[Request, list[Continuation]]]) -> Iterator[Reply]:
+        continuations = [choice for _, choices in jobs for choice in choices]
+        logprobs = target_logprobs(self._loaded.model, continuations)
+        totals = iter(torch.stack([each.sum() for each in logprobs]).tolist())
+        for request, choices in jobs:
+            scores = {choice: next(totals) for choice in request.prompt.choices}
+            length = len(choices[0].prompt)
+            if all(map(math.isfinite, scores.values())):
+                best = max(scores, key=scores.__getitem__)
+                yield Reply(request.id, "ok", best, logprobs=scores, input_tokens=length)
+            else:
+                yield Reply(request.id, "errored", input_tokens=length, error=_NOT_FINITE)
+
+    def _encode_opening(self, request: Request) -> Opening | Reply:
+        opening = self._loaded.encoder.opening(request.prompt.messages)
+        return self._too_long(request, len(opening.tokens), 1) or opening
+
+    def _generate(self, jobs: Sequence[tuple[Request, Opening]]) -> Iterator[Reply]:
+        loaded = self._loaded
+        prompts = [opening.tokens for _, opening in jobs]
+        budgets = [
+            min(self._max_tokens or request.prompt.max_tokens, loaded.max_length - len(each.tokens))
+            for request, each in jobs
+        ]
+        replies = generate(loaded.model, prompts, budgets, loaded.encoder.stop_tokens)
+        for (request, opening), generated in zip(jobs, replies, strict=True):
+            yield self._reply(request, opening, generated)
+
+    def _reply(self, request: Request, opening: Opening, generated: Generated) -> Reply:
+        length, tokens, status = len(opening.tokens), generated.tokens, generated.status
+        if status == "errored":
+            return Reply(request.id, status, input_tokens=length, error=_NOT_FINITE)
+        text = self._loaded.encoder.decode(tokens[:-1] if status == "ok" else tokens)
+        return Reply(
+            request.id,
+            status or "truncated",
+            opening.open_thought + text,
+            input_tokens=length,
+            output_tokens=len(tokens),
+        )
+
+    def _too_long(self, request: Request, prompt_tokens: int, reply_tokens: int) -> Reply | None:
+        if prompt_tokens + reply_tokens <= self._loaded.max_length:
+            return None
+        problem = (
+            f"The prompt has {prompt_tokens} tokens, which leaves no room for the reply in a "
+            f"context of {self._loaded.max_length}."
+        )
+        return Reply(request.id, "too_long", input_tokens=prompt_tokens, error=problem)
+
+
+def _one_begins_another(choices: Sequence[Continuation]) -> bool:
+    """Then the shorter could never lose, unless the end of the turn is scored too."""
+    targets = sorted(choice.target for choice in choices)
+    return any(targets[at + 1][: len(target)] == target for at, target in enumerate(targets[:-1]))
+
+
+def _encode_and_run(
+    batch: Sequence[Request],
+    encode: Callable[[Request], Encoded | Reply],
+    run: Callable[[Sequence[tuple[Request, Encoded]]], Iterator[Reply]],
+) -> list[Reply]:
+    """`encode` gives a reply at once to a request that can't be run."""
+    encoded: list[Encoded | Reply] = []
+    for request in batch:
+        try:
+            encoded.append(encode(request))
+        except TemplateError as error:
+            problem = f"The model's chat template refuses these messages: {error}"
+            encoded.append(Reply(request.id, "errored", error=problem))
+    pairs = zip(batch, encoded, strict=True)
+    jobs = [(request, each) for request, each in pairs if not isinstance(each, Reply)]
+    replies = iter(_within_memory(jobs, run) if jobs else ())
+    return [each if isinstance(each, Reply) else next(replies) for each in encoded]
+
+
+def _within_memory(
+    jobs: Sequence[tuple[Request, Encoded]],
+    run: Callable[[Sequence[tuple[Request, Encoded]]], Iterator[Reply]],
+) -> list[Reply]:
+    """Halve what doesn't fit, until only a request that is too large alone is errored."""
+    try:
+        return list(run(jobs))
+    except (RuntimeError, MemoryError) as error:
+        if not _is_out_of_memory(error):
+            raise
+    if len(jobs) == 1:
+        return [Reply(jobs[0][0].id, "errored", error=_OUT_OF_MEMORY)]
+    half = len(jobs) // 2
+    return _within_memory(jobs[:half], run) + _within_memory(jobs[half:], run)
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # Only CUDA has an exception of its own for it.
+    phrases = ("out of memory", "can't allocate memory", "not enough memory", "Invalid buffer size")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        phrase in str(error) for phrase in phrases
+    )

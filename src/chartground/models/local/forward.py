@@ -1,0 +1,85 @@
+"""Forward passes over a prefix tree, and which models can make them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from chartground.models.local.attention import NAME, Layout
+from chartground.models.local.tree import Indices
+
+# In these, tokens meet only in attention, which is told of any sliding window, and know their
+# place only from `position_ids`. Each is tested against plain forward passes.
+PACKABLE = frozenset(
+    {
+        "cohere",
+        "gemma",
+        "gemma3_text",
+        "gpt2",
+        "gpt_neox",
+        "granite",
+        "llama",
+        "ministral",
+        "mistral",
+        "mixtral",
+        "olmo2",
+        "olmo3",
+        "phi",
+        "phi3",
+        "qwen2",
+        "qwen3",
+        "qwen3_moe",
+        "smollm3",
+    }
+)
+_PACKABLE_WRAPPERS = frozenset({"gemma3"})
+# The other kinds of RoPE change with the length of the longest sequence in the pass.
+_FIXED_ROPE = frozenset({"default", "linear", "llama3", "yarn"})
+
+
+def unwrapped(model: Any) -> Any:
+    """The model inside a wrapper for several processes."""
+    return getattr(model, "module", model)
+
+
+def can_pack(model: Any) -> bool:
+    config = unwrapped(model).config
+    text = config.get_text_config()
+    adapters = getattr(unwrapped(model), "peft_config", {}).values()
+    return (
+        config.model_type in PACKABLE | _PACKABLE_WRAPPERS
+        and _rope_types(text) <= _FIXED_ROPE
+        and getattr(text, "is_causal", True)
+        and not getattr(text, "use_bidirectional_attention", False)
+        and all(_acts_on_each_token_alone(adapter) for adapter in adapters)
+    )
+
+
+def _rope_types(config: Any) -> set[str]:
+    rope = getattr(config, "rope_parameters", None) or {}
+    by_layer = [value for value in rope.values() if isinstance(value, dict)]
+    return {settings.get("rope_type", "default") for settings in by_layer or [rope]}
+
+
+def _acts_on_each_token_alone(adapter: Any) -> bool:
+    return adapter.peft_type == "LORA" and not adapter.alora_invocation_tokens
+
+
+def tree_logits(
+    model: Any, tokens: Indices, positions: Indices, layout: Layout, rows: Indices
+) -> Tensor:
+    """Float32 logits of the given rows only, with the model's own scaling and capping."""
+    inner = unwrapped(model)
+    # This stays set, as gradient checkpointing runs the layers again after we return.
+    inner.config.get_text_config()._attn_implementation = NAME
+    device = inner.device
+    logits: Tensor = model(
+        input_ids=torch.as_tensor(tokens, device=device)[None],
+        position_ids=torch.as_tensor(positions, device=device)[None],
+        # Given any 4-D mask, Transformers builds none of its own.
+        attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),
+        logits_to_keep=torch.as_tensor(rows, device=device),
+        use_cache=False,
+        tree_layout=layout,
+    ).logits
+    return logits.squeeze(0).float()

@@ -1,0 +1,113 @@
+"""Greedy generation. A chart is computed once, and its branches are decoded together."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from chartground.models.interface import Status
+from chartground.models.local.attention import KeyValueStore, Layout
+from chartground.models.local.encoding import Tokens
+from chartground.models.local.forward import can_pack, tree_logits, unwrapped
+from chartground.models.local.tree import Indices, PrefixTree, pack
+
+# The most tokens that the replies decoded together may come to.
+_REPLY_TOKENS = 16384
+
+
+@dataclass
+class Generated:
+    """`tokens` ends with the stop token if there was one. `errored` means non-finite logits."""
+
+    budget: int
+    tokens: list[int] = field(default_factory=list)
+    status: Status | None = None
+
+    def add(self, token: int, finite: bool, stop_tokens: Collection[int]) -> None:
+        self.tokens.append(token)
+        if not finite:
+            self.status = "errored"
+        elif token in stop_tokens:
+            self.status = "ok"
+        elif len(self.tokens) >= self.budget:
+            self.status = "truncated"
+
+
+@torch.no_grad()
+def generate(
+    model: Any, prompts: Sequence[Tokens], budgets: Sequence[int], stop_tokens: Collection[int]
+) -> list[Generated]:
+    """The likeliest next token, again and again, up to a stop token or the prompt's budget."""
+    replies = [Generated(budget) for budget in budgets]
+    if not can_pack(model):
+        for prompt, reply in zip(prompts, replies, strict=True):
+            _decode_alone(unwrapped(model), prompt, reply, stop_tokens)
+        return replies
+    for batch in _batches(budgets):
+        for tree in pack(prompts[index] for index in batch):
+            paths = {at: tree.paths[prompts[at]] for at in batch if prompts[at] in tree.paths}
+            _decode_tree(model, tree, paths, replies, stop_tokens)
+    return replies
+
+
+def _batches(budgets: Sequence[int]) -> Iterator[range]:
+    size = max(1, _REPLY_TOKENS // max(budgets, default=1))
+    for start in range(0, len(budgets), size):
+        yield range(start, min(start + size, len(budgets)))
+
+
+def _decode_tree(
+    model: Any,
+    tree: PrefixTree,
+    paths: Mapping[int, Indices],
+    replies: Sequence[Generated],
+    stop_tokens: Collection[int],
+) -> None:
+    """Each step adds one node to the tree for each reply that is still going."""
+    store = KeyValueStore(len(tree) + sum(replies[index].budget for index in paths))
+    layout = Layout(tree.ancestry(range(len(tree))), tree.trunk, store)
+    tokens, positions, size = tree.tokens, tree.positions, len(tree)
+    rows = np.array([path[-1] for path in paths.values()])
+    while paths:
+        logits = tree_logits(model, tokens, positions, layout, rows)
+        for index, (token, finite) in zip(paths, _likeliest(logits), strict=True):
+            replies[index].add(token, finite, stop_tokens)
+        going = [index for index in paths if replies[index].status is None]
+        paths = {index: np.append(paths[index], size + row) for row, index in enumerate(going)}
+        tokens = np.array([replies[index].tokens[-1] for index in going])
+        positions = np.array([len(path) - 1 for path in paths.values()])
+        layout, rows = Layout(list(paths.values()), store=store), np.arange(len(going))
+        size += len(going)
+
+
+def _likeliest(logits: Tensor) -> Iterator[tuple[int, bool]]:
+    """The maximum of a row is NaN if any of its logits is."""
+    best = logits.max(dim=-1)
+    return zip(best.indices.tolist(), best.values.isfinite().tolist(), strict=True)
+
+
+def _decode_alone(
+    model: Any, prompt: Tokens, reply: Generated, stop_tokens: Collection[int]
+) -> None:
+    def record(_: Tensor, logits: Tensor) -> Tensor:
+        if reply.status is None:
+            reply.add(*next(_likeliest(logits)), stop_tokens)
+        return logits
+
+    tokens = torch.tensor([prompt], device=model.device)
+    model.generate(
+        input_ids=tokens,
+        attention_mask=torch.ones_like(tokens),
+        logits_processor=[record],
+        max_new_tokens=reply.budget,
+        eos_token_id=list(stop_tokens) or None,
+        pad_token_id=next(iter(stop_tokens), 0),
+        # A model's own defaults may ask for sampling or penalties.
+        do_sample=False,
+        num_beams=1,
+        repetition_penalty=1.0,
+        no_repeat_ngram_size=0,
+    )
