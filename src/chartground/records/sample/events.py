@@ -1,0 +1,113 @@
+"""A stay's orders and lab results, with their times and the untidiness of real ones."""
+
+from datetime import datetime, timedelta
+from random import Random
+from typing import NamedTuple
+
+from chartground.records.sample.catalogue import Drug, LabRanges, LabTest, catalogue
+from chartground.records.sample.patients import Stay
+
+_FULL_SIZE_LAB_DRAWS = 13
+_FULL_SIZE_MOST_RENEWALS = 5
+
+
+class Prescription(NamedTuple):
+    """A drug as this stay's orders and note spell and dose it."""
+
+    drug: Drug
+    ordered_as: str
+    dose: str
+
+
+class Order(NamedTuple):
+    ordered_at: datetime
+    starts_at: datetime
+    stops_at: datetime
+    drug: str
+    dose: str
+    route: str
+    diluent: str | None
+
+
+class LabDraw(NamedTuple):
+    drawn_at: datetime
+    stored_at: datetime
+    values: list[tuple[LabTest, str]]
+
+
+def prescriptions(stay: Stay) -> list[Prescription]:
+    # Seeded by the patient, so that a home dose is the same at every stay.
+    pick = Random(f"{stay.seed}/{stay.patient.id}/doses").randrange(720)
+    return [
+        Prescription(d, d.ordered_as[pick % len(d.ordered_as)], d.doses[pick // 6 % len(d.doses)])
+        for d in stay.drugs
+    ]
+
+
+def draw_orders(stay: Stay) -> list[Order]:
+    """Every medication order, in the order of writing."""
+    random = stay.random("orders")
+    orders = [_order(stay, "Sodium Chloride 0.9%  Flush", "3 mL", "IV", None, 0.05, random)]
+    for drug, ordered_as, dose in prescriptions(stay):
+        is_infused = drug.route.startswith("IV") and drug.family != "opioid"
+        diluent = random.choice(catalogue().diluents) if is_infused else None
+        renewals = random.randint(0, _FULL_SIZE_MOST_RENEWALS) if stay.full_size else 0
+        for latest in (0.2, *[0.9] * renewals):
+            orders.append(_order(stay, ordered_as, dose, drug.route, diluent, latest, random))
+    return sorted(orders, key=lambda order: order.ordered_at)
+
+
+def draw_labs(stay: Stay) -> list[LabDraw]:
+    """Blood drawn in the emergency department, then on the ward as acute results recover."""
+    random = stay.random("labs")
+    lasting: LabRanges = {}
+    acute = dict(stay.presentation.labs)
+    for problem in stay.problems:
+        (lasting if problem.condition.prevalence else acute).update(problem.condition.labs)
+    panels = ("basic", "extended") if stay.full_size else ("basic",)
+    tests = [
+        test
+        for name, test in catalogue().labs.items()
+        if test.panel in panels or name in lasting or name in acute
+    ]
+    count = _FULL_SIZE_LAB_DRAWS if stay.full_size else 2
+    first = stay.admitted_at - timedelta(minutes=random.randint(100, 170))
+    span = stay.discharged_at - timedelta(hours=4) - first
+    draws = []
+    for number in range(count):
+        recovery = number / (count - 1)
+        drawn_at = (first + span * recovery).replace(second=0, microsecond=0)
+        values = [(test, _lab_value(test, lasting, acute, recovery, random)) for test in tests]
+        draws.append(LabDraw(drawn_at, drawn_at + _minutes(30, 90, random), values))
+    return draws
+
+
+def moment(stay: Stay, latest: float, random: Random) -> datetime:
+    """A time within the first `latest` share of the stay."""
+    seconds = (stay.discharged_at - stay.admitted_at).total_seconds() * latest
+    return stay.admitted_at + timedelta(seconds=int(seconds * random.random()))
+
+
+def _order(
+    stay: Stay, drug: str, dose: str, route: str, diluent: str | None, latest: float, random: Random
+) -> Order:
+    ordered_at = moment(stay, latest, random)
+    starts_at = (ordered_at + _minutes(60, 240, random)).replace(minute=0, second=0)
+    # An order that is cancelled before its first dose stops before it starts.
+    is_cancelled = latest > 0.5 and random.random() < 0.06
+    stops_at = ordered_at if is_cancelled else stay.discharged_at
+    stray_blank = " " if random.random() < 0.03 else ""
+    return Order(ordered_at, starts_at, stops_at, drug + stray_blank, dose, route, diluent)
+
+
+def _lab_value(
+    test: LabTest, lasting: LabRanges, acute: LabRanges, recovery: float, random: Random
+) -> str:
+    value = random.uniform(*lasting.get(test.name, (test.low, test.high)))
+    if test.name in acute:
+        value = recovery * value + (1 - recovery) * random.uniform(*acute[test.name])
+    return f"{value:.{test.decimals}f}"
+
+
+def _minutes(fewest: int, most: int, random: Random) -> timedelta:
+    return timedelta(minutes=random.randint(fewest, most))
