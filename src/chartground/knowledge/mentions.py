@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 from ahocorasick_rs import AhoCorasick
 
 from chartground.knowledge.graph import Concept
@@ -15,6 +14,7 @@ from chartground.knowledge.spelling import (
     fold,
     needs_capitals,
     normalise,
+    squeeze,
     variants,
 )
 
@@ -50,7 +50,7 @@ class _Spelling:
 
     in_any_case: tuple[str, ...] = ()
     as_written: tuple[tuple[str, str], ...] = ()
-    marks: frozenset[str] = field(default=frozenset())
+    marks: frozenset[str] = frozenset()
 
     def add(self, concept: str, name: str, *, exact: str | None) -> None:
         if exact is not None:
@@ -72,7 +72,7 @@ class MentionFinder:
 
     def find(self, text: str, *, nested: bool = False) -> list[Mention]:
         """The longest matches, in order. With `nested`, also those that overlap a longer one."""
-        words, offsets = _squeeze(self._rejoin_split_words(text, fold(text)))
+        words, offsets = squeeze(self._rejoin_split_words(text, fold(text)))
         found = []
         for index, left, right in self._automaton.find_matches_as_indexes(words, overlapping=True):
             spelling, several_words = self._patterns[index]
@@ -139,24 +139,6 @@ def _index_spellings(concepts: list[Concept]) -> dict[str, _Spelling]:
                 elif exact is None and len(variant) > 2 and variant not in ORDINARY_WORDS:
                     derived.setdefault(variant, _Spelling()).add(concept.id, name, exact=None)
     return derived | given
-
-
-def _squeeze(folded: str) -> tuple[str, memoryview]:
-    """Put one blank round each word, and give each character's offset, counted from 1."""
-    points = np.frombuffer(f" {folded} ".encode("utf-32-le"), dtype=np.uint32)
-    if SILENT in folded:
-        audible = np.flatnonzero(points)
-        offsets = audible[_without_repeated_blanks(points[audible])]
-    else:
-        offsets = _without_repeated_blanks(points)
-    return points[offsets].tobytes().decode("utf-32-le"), offsets.data
-
-
-def _without_repeated_blanks(points: np.ndarray) -> np.ndarray:
-    letters = points != ord(" ")
-    kept = np.ones_like(letters)
-    np.logical_or(letters[1:], letters[:-1], out=kept[1:])
-    return np.flatnonzero(kept)
 
 
 def _with_abbreviations(text: str, start: int, end: int, spelling: _Spelling) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+import numpy as np
+
 # Stands for a character that neither belongs to a word nor ends it, such as a soft hyphen.
 SILENT = "\0"
 
@@ -68,6 +70,24 @@ def fold(text: str) -> str:
 def normalise(text: str) -> str:
     """The words of a text, as names are compared: folded, with one blank between them."""
     return " ".join(fold(text).replace(SILENT, "").split())
+
+
+def squeeze(folded: str) -> tuple[str, memoryview]:
+    """Put one blank round each word, and give each character's offset, counted from 1."""
+    points = np.frombuffer(f" {folded} ".encode("utf-32-le"), dtype=np.uint32)
+    if SILENT in folded:
+        audible = np.flatnonzero(points)
+        offsets = audible[_without_repeated_blanks(points[audible])]
+    else:
+        offsets = _without_repeated_blanks(points)
+    return points[offsets].tobytes().decode("utf-32-le"), offsets.data
+
+
+def _without_repeated_blanks(points: np.ndarray) -> np.ndarray:
+    letters = points != ord(" ")
+    kept = np.ones_like(letters)
+    np.logical_or(letters[1:], letters[:-1], out=kept[1:])
+    return np.flatnonzero(kept)
 
 
 def needs_capitals(name: str, normalised: str) -> bool:

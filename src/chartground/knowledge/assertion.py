@@ -1,0 +1,137 @@
+"""Whether a text affirms a mention for its patient. In doubt, it does not."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+
+from ahocorasick_rs import AhoCorasick
+
+from chartground.knowledge.cues import CUES, Assertion, Cue
+from chartground.knowledge.mentions import Mention
+from chartground.knowledge.scopes import Site, pronoun, scope
+from chartground.knowledge.spelling import fold, squeeze
+from chartground.records.notes.sections import split_sections
+
+__all__ = ["Assertion", "assertions"]
+
+# Where several apply, as in "no family history of gout", the later one stands.
+_STRENGTH: dict[Assertion, int] = {
+    "affirmed": 0,
+    "considered": 1,
+    "negated": 2,
+    "relative": 3,
+    "allergy": 4,
+}
+_SECTIONS: dict[str, Assertion] = {"allergies": "allergy", "family_history": "relative"}
+_PHRASES = list(CUES)
+_AUTOMATON = AhoCorasick([f" {phrase} " for phrase in _PHRASES])
+
+_SENTENCE_END = re.compile(
+    r"""[.!?;•\n](?:
+        (?<=[;•])
+      | (?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:Dr|Mr|Ms|vs|St)\.)(?<!Mrs\.)(?=\s)
+      | (?<=\.)(?=\s+[A-Z][a-z]+\s)(?<!\b(?:Dr|Mr|Ms|vs|St)\.)(?<!Mrs\.)(?<!\.[a-z]\.)
+      | (?<=\n)(?=[ \t\r]*(?:\n|[-*\#]|\d+[.)]\s|[A-Z][\w /]{0,30}:))
+    )""",
+    re.VERBOSE,
+)
+# A short line that could end an entry, before a line that could begin one.
+_ENTRY_END = re.compile(
+    r"\n[^\n]{0,39}+(?<=[\w)])(?<!\b(?:of|on|or|to))(?<!\b(?:and|for|any|his|her|the|nor|not))"
+    r"(?<!\b(?:with|take|took|home))(?<!ing)(?<!ed)(?<!\b[Nn]o)(?<!ies)(?=\n[A-Z])"
+)
+_TITLE_END = re.compile(r"[^\n:]{0,60}:[ \t\r]*\n\s*")
+_LIST_END = re.compile(r"\n[ \t\r]*\n|\n[^\n]*:[ \t\r]*\n|\n\#")
+_PRONOUN = re.compile(r"\s*(she|he)\b")
+# No cue reaches further, which bounds the work on text without punctuation.
+_LONGEST_SCOPE = 600
+
+_Verdict = tuple[int, int, Assertion]
+
+
+def assertions(text: str, mentions: Sequence[Mention]) -> list[Assertion]:
+    """One assertion for each mention. Passing fewer mentions costs less and changes no result."""
+    if not mentions:
+        return []
+    order = sorted(range(len(mentions)), key=lambda index: mentions[index].start)
+    starts = [mentions[index].start for index in order]
+    found = [_by_marks(text, mention) for mention in mentions]
+    widest = max(mention.end - mention.start for mention in mentions)
+
+    def overrule(index: int, assertion: Assertion) -> None:
+        if _STRENGTH[assertion] > _STRENGTH[found[index]]:
+            found[index] = assertion
+
+    for start, end, assertion in _by_section(text):
+        for index in order[bisect_left(starts, start) : bisect_left(starts, end)]:
+            overrule(index, assertion)
+    for (start, end, assertion), cue_start in _by_cue(text, starts):
+        for index in order[bisect_left(starts, start - widest) : bisect_left(starts, end)]:
+            mention = mentions[index]
+            # A cue inside a name is part of the name: "non-Hodgkin lymphoma".
+            if mention.end > start and not mention.start <= cue_start < mention.end:
+                overrule(index, assertion)
+    return found
+
+
+def _by_marks(text: str, mention: Mention) -> Assertion:
+    _, start, end = mention
+    if text.endswith(("(-)", "(-) "), 0, start) or text.startswith(("(-)", " (-)"), end):
+        return "negated"
+    if text.endswith(("?", " ? "), 0, start) or text.startswith(("?", " (?)"), end):
+        return "considered"
+    return "affirmed"
+
+
+def _by_section(text: str) -> Iterator[_Verdict]:
+    start = 0
+    for section in split_sections(text):
+        end = start + len(section.heading) + len(section.text)
+        if section.name in _SECTIONS:
+            yield start, end, _SECTIONS[section.name]
+        start = end
+
+
+def _by_cue(text: str, starts: list[int]) -> Iterator[tuple[_Verdict, int]]:
+    """The scope and place of each cue that has a mention within its reach."""
+    bounds = _sentence_bounds(text)
+    lower = text.replace("\u0130", "I").lower()  # The one capital whose lower case is longer.
+    for start, end, phrase, cue in _find_cues(text):
+        left = max(bounds[bisect_right(bounds, start) - 1], start - _LONGEST_SCOPE)
+        sentence = bisect_left(bounds, end)
+        right = min(bounds[sentence], end + _LONGEST_SCOPE)
+        if (title := _TITLE_END.match(text, end)) and title.start() + title[0].find(":") < right:
+            last = _LIST_END.search(text, title.end())
+            yield (title.end(), last.start() if last else len(text), cue.assertion), start
+        if cue.reach == "person" and _is_carried_on(lower, phrase, start, right):
+            right = bounds[sentence + 1]
+        if bisect_left(starts, left) < bisect_left(starts, right):
+            before, after = scope(cue, Site(phrase, lower[left:start], lower[end:right]))
+            if before or after:
+                yield (start - before, end + after, cue.assertion), start
+
+
+def _sentence_bounds(text: str) -> list[int]:
+    ends = [end.end() for end in _SENTENCE_END.finditer(text)]
+    ends += [entry.end() for entry in _ENTRY_END.finditer("\n" + text)]
+    return sorted([0, *ends, len(text)])
+
+
+def _is_carried_on(lower: str, relative: str, start: int, sentence_end: int) -> bool:
+    """Whether the next sentence is the relative's too: "His mother has gout. She takes..."."""
+    following = _PRONOUN.match(lower, sentence_end)
+    if not following or following[1] != pronoun(relative):
+        return False
+    return lower.endswith("his " if following[1] == "she" else "her ", 0, start)
+
+
+def _find_cues(text: str) -> Iterator[tuple[int, int, str, Cue]]:
+    words, offsets = squeeze(fold(text))
+    matches = _AUTOMATON.find_matches_as_indexes(words, overlapping=True)
+    matches.sort(key=lambda match: (match[1], -match[2]))
+    reached = 0
+    for index, left, right in matches:
+        if right > reached:
+            reached = right
+            if cue := CUES[_PHRASES[index]]:
+                yield offsets[left + 1] - 1, offsets[right - 2], _PHRASES[index], cue

@@ -1,0 +1,1 @@
+"""Clinical notes and their sections."""
