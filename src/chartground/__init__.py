@@ -3,15 +3,23 @@
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from chartground.models.telemetry import switch_off_telemetry
+
 if TYPE_CHECKING:
     from chartground.benchmarks.folder import load_benchmark
     from chartground.files.errors import InputError
+    from chartground.training.errors import TrainingDiverged
+    from chartground.training.losses import corfu_loss
+    from chartground.training.train import train
 
-__all__ = ["InputError", "load_benchmark"]
+__all__ = ["InputError", "TrainingDiverged", "corfu_loss", "load_benchmark", "train"]
+
+switch_off_telemetry()
 
 # Imported on first use, so that the command line and the builders start without torch.
 _HOMES = {
     "InputError": "files.errors",
+    "TrainingDiverged": "training.errors",
     "audit": "benchmarks.audit",
     "build_statements": "benchmarks.statements.build",
     "compare": "evaluation.comparison",

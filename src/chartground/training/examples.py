@@ -1,0 +1,102 @@
+"""The unit of training: one chart with all its examples, as the tokens that inference sees."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
+from typing import Any, NamedTuple, Self
+
+from chartground.benchmarks.folder import Benchmark
+from chartground.files.errors import InputError
+from chartground.files.hashing import hash_value
+from chartground.files.progress import progress
+from chartground.models.interface import Message
+from chartground.models.local.encoding import Continuation
+from chartground.models.local.loading import LoadedModel
+
+
+class Example(NamedTuple):
+    """A prompt with its one reply, or with its chosen and its rejected reply."""
+
+    messages: tuple[Message, ...]
+    replies: tuple[str, ...]
+    # An epoch goes through the stages in sorted order.
+    stage: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ChartExamples:
+    """The chart's tokens are held once, and so is a reply that several examples use."""
+
+    id: str
+    stage: str
+    prefix: Sequence[int]
+    branches: tuple[Continuation, ...]
+    # For each example, the places of its replies in `branches`.
+    examples: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, chart_id: str, stage: str, examples: Sequence[Sequence[Continuation]]) -> Self:
+        distinct = dict.fromkeys(reply for example in examples for reply in example)
+        places = {reply: place for place, reply in enumerate(distinct)}
+        prefix = commonprefix([reply.prompt for reply in places])  # noqa: RUF071
+        return cls(
+            chart_id,
+            stage,
+            array("i", prefix),
+            tuple(Continuation(reply.prompt[len(prefix) :], reply.target) for reply in places),
+            tuple(tuple(places[reply] for reply in example) for example in examples),
+        )
+
+    def continuations(self) -> list[Continuation]:
+        prefix = tuple(self.prefix)
+        return [Continuation(prefix + branch.prompt, branch.target) for branch in self.branches]
+
+    def token_hash(self) -> str:
+        branches = [(branch.prompt, branch.target) for branch in self.branches]
+        return hash_value([list(self.prefix), branches, self.examples], length=32)
+
+
+def items_by_chart(benchmark: Benchmark, split: str) -> dict[str, list[Any]]:
+    charts = defaultdict(list)
+    for item in benchmark.iter_items(split):
+        charts[item.context_id].append(item)
+    return dict(sorted(charts.items()))
+
+
+def encode_charts(
+    charts: Iterable[tuple[str, Sequence[Example]]],
+    total: int,
+    loaded: LoadedModel,
+    dropped: Counter[str],
+    *,
+    drop_too_long: bool,
+) -> Iterator[ChartExamples]:
+    """Nothing is cut: an example that does not fit is an error, or else counted in `dropped`."""
+    with progress("Tokenising charts", total) as advance:
+        for chart_id, examples in charts:
+            stages = defaultdict(list)
+            for example in examples:
+                replies = [
+                    loaded.encoder.continuation(example.messages, reply, end_turn=True)
+                    for reply in example.replies
+                ]
+                length = max(len(reply.prompt) + len(reply.target) for reply in replies)
+                if length <= loaded.max_length:
+                    stages[example.stage].append(replies)
+                elif drop_too_long:
+                    dropped["examples too long for the model"] += 1
+                else:
+                    raise _too_long(chart_id, length, loaded.max_length)
+            for stage, encoded in stages.items():
+                yield ChartExamples.of(chart_id, stage, encoded)
+            advance(1)
+
+
+def _too_long(chart_id: str, length: int, limit: int) -> InputError:
+    return InputError(
+        f"A training example on chart {chart_id} of contexts.jsonl has {length} tokens, and the "
+        f"model takes {limit}. Cutting a chart could change its label. Use a model with a longer "
+        "context, or pass --drop-too-long to leave such examples out and count them."
+    )

@@ -1,0 +1,137 @@
+"""The training loop. It knows no benchmark and no method by name."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import torch
+from peft import PeftModel
+from torch.nn.utils import clip_grad_norm_
+
+from chartground.files.progress import log, progress
+from chartground.models.adapter import AdapterManifest, TrainingLogEntry
+from chartground.models.local.encoding import Continuation
+from chartground.models.local.scoring import target_logprobs
+from chartground.training.errors import TrainingDiverged
+from chartground.training.lora import Weights, copy_weights, set_weights, trainable
+from chartground.training.method import Method
+from chartground.training.processes import Processes
+from chartground.training.schedule import Step, learning_rate
+from chartground.training.settings import Job
+from chartground.training.workspace import Checkpoint, Workspace
+
+
+@dataclass
+class Loop:
+    job: Job
+    model: PeftModel
+    method: Method
+    steps: Sequence[Step]
+    validate: Callable[[], dict[str, float | None]] | None
+    manifest: AdapterManifest
+    workspace: Workspace
+    processes: Processes
+    entries: list[TrainingLogEntry] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._parameters = list(trainable(self.model).values())
+        self._optimizer = torch.optim.AdamW(self._parameters, weight_decay=0.0, fused=True)
+        self._last_good: Weights = {}
+        self._checkpoint_due = time.monotonic() + self.job.checkpoint_seconds
+
+    def run(self) -> list[TrainingLogEntry]:
+        """Take the steps that are left, leaving each epoch's adapter in the workspace."""
+        self._resume()
+        with progress("Training steps", len(self.steps)) as advance:
+            if self.entries:
+                advance(len(self.entries))
+            for step in self.steps[len(self.entries) :]:
+                self._take(step)
+                advance(1)
+                if step.ends_epoch:
+                    self._end_epoch(step)
+        return self.entries
+
+    def _resume(self) -> None:
+        if checkpoint := self.processes.from_first(self.workspace.read_checkpoint):
+            set_weights(self.model, checkpoint.weights)
+            self._optimizer.load_state_dict(checkpoint.optimizer)
+            self.entries = checkpoint.entries
+            log.info("Resuming after step %d of %d.", len(self.entries), len(self.steps))
+
+    def _take(self, step: Step) -> None:
+        figures = self._accumulate(step)
+        norm = clip_grad_norm_(self._parameters, self.job.settings.clip).item()
+        if not (math.isfinite(figures["loss"]) and math.isfinite(norm)):
+            what = "gradient" if math.isfinite(figures["loss"]) else "loss"
+            raise self._diverged(f"The {what} is not finite at step {step.number}")
+        # Only now are the weights known to be good, so only now are they saved.
+        self._last_good = copy_weights(self.model)
+        self.processes.from_first(self._checkpoint_if_due)
+        rate = learning_rate(step.number, len(self.steps), self.job.settings)
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        figures |= {"learning_rate": rate, "gradient_norm": norm}
+        self.entries.append(
+            TrainingLogEntry.model_validate({"step": step.number, "epoch": step.epoch, **figures})
+        )
+
+    def _accumulate(self, step: Step) -> dict[str, float]:
+        """Each example weighs the same, however the step's charts fall to the processes."""
+        examples = sum(len(chart.examples) for chart in step.charts)
+        parts = []
+        for chart in self.processes.share(step.charts):
+            weight = len(chart.examples) / examples
+            loss, figures = self.method.loss(self.model, chart)
+            (weight * loss).backward()
+            parts.append((weight, {"loss": loss.item(), **figures}))
+        self.processes.sum_gradients(self._parameters)
+        parts = self.processes.gather(parts)
+        return {name: sum(weight * part[name] for weight, part in parts) for name in parts[0][1]}
+
+    def _checkpoint_if_due(self) -> None:
+        if self.entries and time.monotonic() >= self._checkpoint_due:
+            state = self._optimizer.state_dict()
+            self.workspace.write_checkpoint(Checkpoint(self._last_good, state, self.entries))
+            self._checkpoint_due = time.monotonic() + self.job.checkpoint_seconds
+
+    def _end_epoch(self, step: Step) -> None:
+        if step is self.steps[-1] and not self._scores_are_finite(step):
+            raise self._diverged(f"The model's scores are not finite after step {step.number}")
+        if self.validate:
+            self.entries[-1] = self.entries[-1].model_copy(update={"validation": self.validate()})
+            self._checkpoint_due = 0
+        losses = [entry.loss for entry in self.entries if entry.epoch == step.epoch]
+        log.info("Epoch %d: mean loss %.4f.", step.epoch, sum(losses) / len(losses))
+        folder = self.workspace.epoch_folder(step.epoch)
+        self.processes.from_first(
+            partial(self.workspace.write_adapter, folder, self.model, self.manifest, self.entries)
+        )
+
+    @torch.no_grad()
+    def _scores_are_finite(self, step: Step) -> bool:
+        """No later step checks the last update. A few tokens are enough to show ruined weights."""
+        whole = step.charts[0].continuations()[0]
+        ending = Continuation(whole.prompt[-8:], whole.target)
+        return bool(target_logprobs(self.model, [ending])[0].isfinite().all())
+
+    def _diverged(self, problem: str) -> TrainingDiverged:
+        problem += ", so training stopped."
+        good = self.entries[:-1]
+        if not (good and self._last_good):
+            return TrainingDiverged(
+                f"{problem} No step gave good weights. "
+                "Try a lower --learning-rate or --dtype float32, with --overwrite."
+            )
+        set_weights(self.model, self._last_good)
+        folder = self.workspace.last_good
+        self.processes.from_first(
+            partial(self.workspace.write_adapter, folder, self.model, self.manifest, good)
+        )
+        return TrainingDiverged(
+            f"{problem} The last good adapter, from step {len(good)}, is {folder}. To go on from "
+            "it, pass it as --adapter with another --out and a lower --learning-rate."
+        )

@@ -1,0 +1,102 @@
+"""A model with a LoRA adapter that is ready to train."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from torch import Tensor
+from torch.nn import Dropout, Module, Parameter
+
+from chartground.files.errors import InputError
+from chartground.models.local.loading import LoadedModel, load_causal_model
+from chartground.training.settings import LORA_ALPHA, LORA_RANK, Job, Settings, flag_name
+
+Weights = dict[str, Tensor]
+
+
+def load_for_training(job: Job) -> LoadedModel:
+    loaded = load_causal_model(job.model, job.options, trainable=True)
+    model = loaded.model
+    if any(parameter.dtype is torch.float16 for parameter in model.parameters()):
+        raise InputError(
+            "Training in float16 loses small gradients. Pass --dtype bfloat16 or --dtype float32."
+        )
+    if job.gradient_checkpointing:
+        if not model.supports_gradient_checkpointing:
+            raise InputError(f"{job.model} can't use --gradient-checkpointing. Leave it out.")
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    if job.options.adapter is None:
+        model = _with_new_adapter(model, job.settings)
+    else:
+        _check_starting_adapter(model, job.options.adapter, job.settings)
+    for parameter in trainable(model).values():
+        # An update is far smaller than the gap between two bfloat16 numbers.
+        parameter.data = parameter.data.float()
+    _switch_off_dropout(model)
+    return replace(loaded, model=model.train())
+
+
+def trainable(model: Module) -> dict[str, Parameter]:
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def copy_weights(model: Module) -> Weights:
+    return {name: weight.detach().clone() for name, weight in trainable(model).items()}
+
+
+@torch.no_grad()
+def set_weights(model: Module, weights: Weights) -> None:
+    for name, weight in trainable(model).items():
+        weight.copy_(weights[name])
+
+
+def lora_shape(model: PeftModel) -> dict[str, int]:
+    config = model.active_peft_config
+    return {"lora_rank": config.r, "lora_alpha": config.lora_alpha}
+
+
+def save_peft_files(model: PeftModel, folder: Path) -> None:
+    config = model.active_peft_config
+    if isinstance(config.target_modules, set):
+        # A set would be written in another order each time, and change the adapter's hash.
+        config.target_modules = sorted(config.target_modules)
+    # Left to decide about the embeddings, PEFT asks the model hub for the base model's vocabulary.
+    model.save_pretrained(str(folder), save_embedding_layers=False)
+    (folder / "README.md").unlink(missing_ok=True)  # A blank model card.
+
+
+def _with_new_adapter(model: Module, settings: Settings) -> Module:
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        target_modules="all-linear",
+        r=settings.lora_rank or LORA_RANK,
+        lora_alpha=settings.lora_alpha or LORA_ALPHA,
+    )
+    torch.manual_seed(settings.seed)
+    with warnings.catch_warnings():
+        # PEFT sees for itself that GPT-2 stores its weights transposed.
+        warnings.filterwarnings("ignore", message="fan_in_fan_out")
+        return get_peft_model(model, config)
+
+
+def _check_starting_adapter(model: PeftModel, folder: Path, settings: Settings) -> None:
+    if not isinstance(model.active_peft_config, LoraConfig):
+        raise InputError(f"{folder} is not a LoRA adapter. Start from one, or leave out --adapter.")
+    for name, found in lora_shape(model).items():
+        if getattr(settings, name) not in (None, found):
+            raise InputError(
+                f"{folder} was made with {flag_name(name)} {found}, and training goes on with "
+                f"the same adapter. Leave out {flag_name(name)}."
+            )
+
+
+def _switch_off_dropout(model: Module) -> None:
+    """Noise would part the policy from its reference. Checkpointing rules out `eval()`."""
+    for module in model.modules():
+        if isinstance(module, Dropout):
+            module.p = 0.0
+        for name, value in vars(module).items():
+            if isinstance(value, float) and name.endswith(("dropout", "layerdrop", "jitter_noise")):
+                setattr(module, name, 0.0)

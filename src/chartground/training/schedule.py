@@ -1,0 +1,65 @@
+"""Which charts each step trains on, and at what rate. The seed alone decides the order."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from chartground.files.hashing import seeded_rank
+from chartground.training.examples import ChartExamples
+from chartground.training.settings import Settings
+
+Batch = tuple[ChartExamples, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    number: int
+    epoch: int
+    charts: Batch
+    ends_epoch: bool
+
+
+def plan_steps(charts: Sequence[ChartExamples], settings: Settings) -> list[Step]:
+    steps: list[Step] = []
+    for epoch in range(1, settings.epochs + 1):
+        stages = _stages(charts, epoch, settings)
+        if settings.max_steps is not None:
+            stages = _shortened(stages, settings.max_steps - len(steps))
+        batches = [batch for stage in stages for batch in stage]
+        for place, batch in enumerate(batches, start=1):
+            steps.append(Step(len(steps) + 1, epoch, batch, ends_epoch=place == len(batches)))
+        if len(steps) == settings.max_steps:
+            break
+    return steps
+
+
+def charts_in(steps: Sequence[Step]) -> list[ChartExamples]:
+    return list(dict.fromkeys(chart for step in steps for chart in step.charts))
+
+
+def learning_rate(step: int, total: int, settings: Settings) -> float:
+    """A straight rise to the peak and a straight fall. No step has a rate of zero."""
+    peak = max(1, math.ceil(settings.warmup * total))
+    share = step / peak if step <= peak else (total + 1 - step) / (total + 1 - peak)
+    return settings.learning_rate * share
+
+
+def _stages(charts: Sequence[ChartExamples], epoch: int, settings: Settings) -> list[list[Batch]]:
+    stages = defaultdict(list)
+    for chart in sorted(charts, key=lambda c: seeded_rank(settings.seed, str(epoch), c.id)):
+        stages[chart.stage].append(chart)
+    size = settings.batch_size
+    return [
+        [tuple(stage[start : start + size]) for start in range(0, len(stage), size)]
+        for _, stage in sorted(stages.items())
+    ]
+
+
+def _shortened(stages: list[list[Batch]], steps: int) -> list[list[Batch]]:
+    """Share the steps out in turn, so that a short curriculum still reaches its last stage."""
+    turns = sorted(
+        (turn, place) for place, stage in enumerate(stages) for turn in range(len(stage))
+    )
+    taken = [place for _, place in turns[:steps]]
+    return [stage[: taken.count(place)] for place, stage in enumerate(stages)]

@@ -1,0 +1,96 @@
+"""The settings of a training run. This module does not import torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from chartground.files.errors import InputError
+from chartground.models.interface import ModelOptions
+
+LORA_RANK = 16
+LORA_ALPHA = 32
+CHECKPOINT_SECONDS = 60.0
+# Where `keep_epochs` leaves the adapter of each epoch, inside the adapter folder.
+EPOCHS = "epochs"
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """All that decides the weights, beside the data and the starting model."""
+
+    epochs: int = Field(ge=1)
+    max_steps: int | None = Field(None, ge=1)
+    batch_size: int = Field(2, ge=1)
+    learning_rate: float = Field(gt=0)
+    warmup: float = Field(0.05, ge=0, le=1)
+    clip: float = Field(1.0, gt=0)
+    # None leaves them to the starting adapter, or else to LORA_RANK and LORA_ALPHA.
+    lora_rank: int | None = Field(None, ge=1)
+    lora_alpha: int | None = Field(None, ge=1)
+    validation: bool = True
+    keep_epochs: bool = False
+    drop_too_long: bool = False
+    seed: int = Field(0, ge=0, lt=2**63)
+
+
+class SftSettings(Settings, frozen=True):
+    epochs: int = Field(3, ge=1)
+    learning_rate: float = Field(5e-4, gt=0)
+
+
+class CorfuSettings(Settings, frozen=True):
+    epochs: int = Field(1, ge=1)
+    learning_rate: float = Field(5e-5, gt=0)
+    pairs: str = "statements"
+    pairing: str = "q2"
+    beta: float = Field(0.1, gt=0)
+    penalty: float = Field(0.5, ge=0)
+
+
+class DpoSettings(CorfuSettings, frozen=True):
+    penalty: float = Field(0.0, ge=0, le=0)
+
+
+METHOD_SETTINGS: dict[str, type[Settings]] = {
+    "sft": SftSettings,
+    "dpo": DpoSettings,
+    "corfu": CorfuSettings,
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One training run. What is not in `settings`, `model` or `options` may change on resuming."""
+
+    method: str
+    model: str
+    out: Path
+    settings: Settings
+    options: ModelOptions
+    gradient_checkpointing: bool = False
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+    overwrite: bool = False
+    # Runs that start from the same model can share its reference scores through this folder.
+    references: Path | None = None
+
+
+def choose_settings(method: str, **chosen: Any) -> Settings:
+    """The method's defaults, replaced by each choice that is not None."""
+    if method not in METHOD_SETTINGS:
+        raise InputError(f"There is no method '{method}'. Choose {', '.join(METHOD_SETTINGS)}.")
+    if method == "dpo" and chosen.get("penalty"):
+        raise InputError("DPO has no penalty. Leave out --lambda, or run `train corfu`.")
+    given = {name: value for name, value in chosen.items() if value is not None}
+    try:
+        return METHOD_SETTINGS[method](**given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        flag = flag_name(str(problem["loc"][0]))
+        if problem["type"] == "extra_forbidden":
+            raise InputError(f"`train {method}` has no {flag}. Leave it out.") from None
+        raise InputError(f"{flag} can't be {problem['input']}. {problem['msg']}.") from None
+
+
+def flag_name(setting: str) -> str:
+    return "--lambda" if setting == "penalty" else "--" + setting.replace("_", "-")

@@ -1,0 +1,173 @@
+"""The folder beside the adapter's that holds a run in progress."""
+
+import os
+import pickle
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from peft import PeftModel
+
+from chartground.files.errors import InputError
+from chartground.files.folders import MANIFEST, check_destination, whole_file, whole_folder
+from chartground.files.stored import read_manifest, write_json, write_lines
+from chartground.models.adapter import FORMAT_VERSION, LOG, AdapterManifest, TrainingLogEntry
+from chartground.training.lora import Weights, save_peft_files
+from chartground.training.settings import EPOCHS, flag_name
+
+_MARKER = ".chartground-training"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The state after the last step in `entries`. Nothing else is needed: no step is random."""
+
+    weights: Weights
+    optimizer: dict[str, Any]
+    entries: list[TrainingLogEntry]
+
+
+class Workspace:
+    def __init__(self, out: Path, *, overwrite: bool) -> None:
+        self._out = out
+        self._overwrite = overwrite
+        self.folder = out.resolve().with_name(f"{out.resolve().name}.training")
+        self.references = self.folder / "references"
+        self.last_good = self.folder / "last-good"
+        self._checkpoint = self.folder / "checkpoint.pt"
+        self._lock = FileLock(self.folder / ".lock", blocking=False)
+
+    def open(self) -> None:
+        check_destination(self._out, overwrite=self._overwrite)
+        if self._is_foreign():
+            raise InputError(
+                f"Training keeps its work in {self.folder}, which holds something else. "
+                "Move that, or choose another --out."
+            )
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / _MARKER).touch()
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another command is training {self._out}. Wait for it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Could not write {self.folder}: {error.strerror}. Choose another --out."
+            ) from error
+
+    def close(self) -> None:
+        """Leave the folder only if it holds a run to resume."""
+        if not self._lock.is_locked:
+            return
+        self._lock.release()
+        if not (self.folder / MANIFEST).exists():
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def begin(self, manifest: AdapterManifest) -> None:
+        """Start this run, or make sure that the one to be resumed is the same."""
+        if (self.folder / MANIFEST).exists():
+            begun = read_manifest(
+                self.folder, AdapterManifest, what="a training run", version=FORMAT_VERSION
+            )
+            if not (differences := _differences(begun, manifest)):
+                return
+            if not self._overwrite:
+                raise InputError(
+                    f"{self.folder} holds an unfinished run that differs in "
+                    f"{', '.join(differences)}. Repeat its command to resume it, pass --overwrite "
+                    "to discard it, or choose another --out."
+                )
+            self._discard()
+        write_json(self.folder / MANIFEST, manifest)
+
+    def read_checkpoint(self) -> Checkpoint | None:
+        if not self._checkpoint.exists():
+            return None
+        try:
+            stored = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
+            entries = [TrainingLogEntry(**entry) for entry in stored["entries"]]
+            return Checkpoint(stored["weights"], stored["optimizer"], entries)
+        except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError):
+            raise InputError(
+                f"{self._checkpoint} is damaged. Delete it to train from the first step."
+            ) from None
+
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        stored = vars(checkpoint) | {"entries": [e.model_dump() for e in checkpoint.entries]}
+        with whole_file(self._checkpoint) as partial, partial.open("wb") as file:
+            torch.save(stored, file)
+            file.flush()
+            os.fsync(file.fileno())
+        with whole_file(self.folder / LOG) as partial:
+            write_lines(partial, checkpoint.entries)
+
+    def epoch_folder(self, epoch: int) -> Path:
+        return self.folder / EPOCHS / str(epoch)
+
+    def write_adapter(
+        self,
+        folder: Path,
+        model: PeftModel,
+        manifest: AdapterManifest,
+        entries: list[TrainingLogEntry],
+    ) -> None:
+        """Write the model's adapter as it stands after the last of `entries`."""
+        with whole_folder(folder, overwrite=True) as partial:
+            save_peft_files(model, partial)
+            write_json(partial / MANIFEST, _after(entries[-1], manifest))
+            write_lines(partial / LOG, entries)
+
+    def publish(
+        self,
+        kept: TrainingLogEntry,
+        manifest: AdapterManifest,
+        entries: list[TrainingLogEntry],
+        *,
+        keep_epochs: bool,
+    ) -> AdapterManifest:
+        """Make one epoch's adapter the result, with the log of the whole run."""
+        manifest = _after(kept, manifest)
+        with whole_folder(self._out, overwrite=self._overwrite) as partial:
+            shutil.copytree(self.epoch_folder(kept.epoch), partial, dirs_exist_ok=True)
+            write_json(partial / MANIFEST, manifest)
+            write_lines(partial / LOG, entries)
+            if keep_epochs:
+                for epoch in range(1, entries[-1].epoch + 1):
+                    shutil.copytree(self.epoch_folder(epoch), partial / EPOCHS / str(epoch))
+        self._discard()
+        return manifest
+
+    def _is_foreign(self) -> bool:
+        if not self.folder.is_dir():
+            return self.folder.exists()
+        return any(self.folder.iterdir()) and not (self.folder / _MARKER).exists()
+
+    def _discard(self) -> None:
+        # The checkpoint goes first and the manifest last, so that a kill leaves a run that resumes.
+        self._checkpoint.unlink(missing_ok=True)
+        for folder in (self.references, self.last_good, self.folder / EPOCHS):
+            shutil.rmtree(folder, ignore_errors=True)
+        (self.folder / LOG).unlink(missing_ok=True)
+        (self.folder / MANIFEST).unlink()
+
+
+def _after(entry: TrainingLogEntry, manifest: AdapterManifest) -> AdapterManifest:
+    kept = {"kept_epoch": entry.epoch, "kept_step": entry.step, "validation": entry.validation}
+    return manifest.model_copy(update=kept)
+
+
+def _differences(begun: AdapterManifest, asked: AdapterManifest) -> list[str]:
+    if begun.method != asked.method:
+        return [f"its method ({begun.method})"]
+    settings = [
+        f"{flag_name(name)} ({begun.settings.get(name)})"
+        for name, value in asked.settings.items()
+        if begun.settings.get(name) != value
+    ]
+    names = sorted(begun.inputs.keys() | asked.inputs.keys())
+    return settings or [name for name in names if begun.inputs.get(name) != asked.inputs.get(name)]
