@@ -1,0 +1,160 @@
+"""One request to a server: its retries, and when a failure should stop the whole run."""
+
+import random
+import threading
+import time
+from collections.abc import Sequence
+
+from httpx2 import ReadTimeout, RequestError, Timeout
+
+from chartground.files.errors import InputError
+from chartground.files.progress import log
+from chartground.models.interface import Message, ModelUnavailable
+from chartground.models.served.api import Api, Completion
+from chartground.models.served.endpoint import Endpoint
+from chartground.models.served.faults import Cause, Fault, printable
+
+FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 30
+_LONGEST_RETRY_AFTER = 120
+# Rate limits are counted by the minute, so their attempts span more than one.
+_ATTEMPTS = {Cause.PASSING: 5, Cause.RATE_LIMIT: 9}
+_CONNECT_SECONDS = 5
+REPLY_SECONDS = 600
+_SLOWEST_TOKENS_A_SECOND = 10
+_PROBE = (Message("user", "Reply with OK."),)
+_PROBE_TOKENS = 16
+PROBE_SECONDS = 60
+_UNEXPLAINED = (Cause.PASSING, Cause.RATE_LIMIT, Cause.TIMED_OUT, Cause.REJECTED)
+
+
+class Stopped(Exception):
+    """Nobody waits for the reply any more."""
+
+
+class Caller:
+    """Shared by the threads of one batch of requests."""
+
+    def __init__(self, api: Api, endpoint: Endpoint, rejected: set[Cause]) -> None:
+        self.stop = threading.Event()
+        self._api = api
+        self._endpoint = endpoint
+        self._key = endpoint.key()
+        # The parameters that this model has turned down so far.
+        self._rejected = rejected
+        self._paused_until = 0.0
+        self._last_success = float("-inf")
+        self._probing = threading.Lock()
+
+    def complete(self, messages: Sequence[Message], budget: int | None) -> Completion | Fault:
+        """A fault is returned if it is this request's own, and raised if all would meet it."""
+        started = time.monotonic()
+        seconds = REPLY_SECONDS + (budget or 0) / _SLOWEST_TOKENS_A_SECOND
+        result = self._with_retries(messages, budget, seconds)
+        if isinstance(result, Fault) and result.cause in _UNEXPLAINED:
+            with self._probing:
+                if self._last_success < started:
+                    self._probe()
+        return result
+
+    def _probe(self) -> None:
+        """Tell a server that fails everything from one that fails on a certain chart."""
+        result = self._with_retries(_PROBE, _PROBE_TOKENS, PROBE_SECONDS)
+        if isinstance(result, Completion) or result.cause not in _UNEXPLAINED:
+            return
+        if result.cause is Cause.REJECTED:
+            raise InputError(
+                f"{self._endpoint.url} turns down every request for '{self._endpoint.name}' "
+                f"({result.message}). Check the model's name and the server's settings."
+            )
+        raise ModelUnavailable(
+            f"{self._endpoint.url} keeps failing ({result.message}). Check that the server is up "
+            "and serves this model; if it is overloaded, lower --concurrency."
+        )
+
+    def _with_retries(
+        self, messages: Sequence[Message], budget: int | None, seconds: float
+    ) -> Completion | Fault:
+        failures = 0
+        while True:
+            while (pause := self._paused_until - time.monotonic()) > 0:
+                self._wait(pause)
+            self._wait(0)
+            rejected = set(self._rejected)
+            result = self._attempt(messages, _parameters(budget, rejected), seconds)
+            if isinstance(result, Completion):
+                self._last_success = time.monotonic()
+                return result
+            self._raise_if_hopeless(result)
+            if result.cause in (Cause.WANTS_MAX_COMPLETION_TOKENS, Cause.WANTS_NO_TEMPERATURE):
+                if result.cause in rejected:
+                    return Fault(Cause.REJECTED, result.message)
+                self._adapt(result.cause)
+                continue
+            failures += 1
+            if failures >= _ATTEMPTS.get(result.cause, 1):
+                return result
+            self._back_off(result, failures)
+
+    def _attempt(
+        self, messages: Sequence[Message], parameters: dict[str, int], seconds: float
+    ) -> Completion | Fault:
+        try:
+            response = self._api.post(
+                messages, parameters, Timeout(seconds, connect=_CONNECT_SECONDS)
+            )
+        except ReadTimeout:
+            return Fault(Cause.TIMED_OUT, f"no reply within {seconds:.0f} seconds")
+        except RequestError as error:
+            return Fault(Cause.PASSING, printable(f"{type(error).__name__}: {error}", self._key))
+        if not response.is_success:
+            return Fault.of(response, self._key)
+        try:
+            return self._api.read(response.content)
+        except ValueError:
+            return Fault.of(response, self._key)
+
+    def _raise_if_hopeless(self, fault: Fault) -> None:
+        url, name = self._endpoint.url, self._endpoint.name
+        if fault.cause is Cause.CREDENTIALS:
+            raise InputError(
+                f"{url} refused access ({fault.message}). Put a key that may use '{name}' in the "
+                f"variable {self._endpoint.key_variable}."
+            )
+        if fault.cause is Cause.UNKNOWN_MODEL:
+            raise InputError(
+                f"{url} does not serve a model named '{name}' ({fault.message}). Check the name, "
+                "and the address, which for most servers ends in /v1."
+            )
+        if fault.cause is Cause.NO_CREDIT:
+            raise ModelUnavailable(f"The account at {url} is out of credit ({fault.message}).")
+        if fault.cause in _ATTEMPTS and (fault.retry_after or 0) > _LONGEST_RETRY_AFTER:
+            raise ModelUnavailable(
+                f"{url} asks for a wait of {fault.retry_after:.0f} seconds ({fault.message})."
+            )
+
+    def _adapt(self, cause: Cause) -> None:
+        if cause is Cause.WANTS_NO_TEMPERATURE and cause not in self._rejected:
+            log.warning("%s rejects temperature 0, so its replies may vary.", self._endpoint.name)
+        self._rejected.add(cause)
+
+    def _back_off(self, fault: Fault, failures: int) -> None:
+        backoff = min(FIRST_WAIT * 2 ** (failures - 1), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+        if fault.retry_after is not None:
+            # The server speaks of the account or of itself, so every thread holds back.
+            self._paused_until = max(self._paused_until, time.monotonic() + fault.retry_after)
+        if fault.retry_after is None or fault.cause is Cause.RATE_LIMIT:
+            self._wait(backoff)
+
+    def _wait(self, seconds: float) -> None:
+        if self.stop.wait(seconds):
+            raise Stopped
+
+
+def _parameters(budget: int | None, rejected: set[Cause]) -> dict[str, int]:
+    parameters = {} if Cause.WANTS_NO_TEMPERATURE in rejected else {"temperature": 0}
+    if budget is not None:
+        # The older name goes first: servers that don't know the newer one may just ignore it.
+        newer = Cause.WANTS_MAX_COMPLETION_TOKENS in rejected
+        parameters["max_completion_tokens" if newer else "max_tokens"] = budget
+    return parameters

@@ -1,0 +1,112 @@
+"""What a failed request means."""
+
+import json
+import re
+import time
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from enum import Enum, auto
+
+from httpx2 import Headers, Response
+
+_MESSAGE_LENGTH = 300
+
+
+class Cause(Enum):
+    PASSING = auto()
+    RATE_LIMIT = auto()
+    TIMED_OUT = auto()
+    CREDENTIALS = auto()
+    NO_CREDIT = auto()
+    UNKNOWN_MODEL = auto()
+    TOO_LONG = auto()
+    BUDGET_SPENT = auto()
+    BUDGET_TOO_LARGE = auto()
+    FILTERED = auto()
+    WANTS_MAX_COMPLETION_TOKENS = auto()
+    WANTS_NO_TEMPERATURE = auto()
+    REJECTED = auto()
+
+
+# Servers share no error codes, so the body is searched. The first match decides.
+_WORDINGS = {
+    Cause.NO_CREDIT: r"insufficient_quota|credit.balance|spend.limit|billing_hard_limit",
+    Cause.TOO_LONG: (
+        r"context_length_exceeded|exceed_context_size|(maximum|model's) context length"
+        r"|exceeds? (the )?(available |model's |maximum )?context|(prompt|input) is too long"
+        r"|maximum model length|max.model.len|string_above_max_length"
+    ),
+    Cause.BUDGET_SPENT: r"model output limit was reached",
+    Cause.BUDGET_TOO_LARGE: r"max_(completion_)?tokens\W* is too large",
+    Cause.FILTERED: r"content_filter|content_policy_violation",
+    Cause.WANTS_MAX_COMPLETION_TOKENS: r"use \W?max_completion_tokens",
+    Cause.WANTS_NO_TEMPERATURE: (
+        r"\btemperature\W* (does not support|is not supported|is deprecated|may only|must be)"
+        r"|(unsupported \w+|invalid)\W+temperature"
+    ),
+    Cause.UNKNOWN_MODEL: r"model_not_found|invalid model|not a valid model",
+    Cause.CREDENTIALS: r"invalid_api_key|api key not valid",
+}
+_STATUSES = {
+    401: Cause.CREDENTIALS,
+    402: Cause.NO_CREDIT,
+    403: Cause.CREDENTIALS,
+    404: Cause.UNKNOWN_MODEL,
+    405: Cause.UNKNOWN_MODEL,
+    407: Cause.CREDENTIALS,
+    408: Cause.PASSING,
+    409: Cause.PASSING,
+    413: Cause.TOO_LONG,
+    429: Cause.RATE_LIMIT,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    cause: Cause
+    message: str
+    retry_after: float | None = None
+
+    @classmethod
+    def of(cls, response: Response, key: str | None) -> "Fault":
+        status, body = response.status_code, response.text
+        message = f"HTTP {status}: {printable(_server_message(body), key)}"
+        return cls(_cause(status, body), message, _retry_after(response.headers))
+
+
+def printable(text: str, key: str | None) -> str:
+    """One short line without the key, which servers echo whole or partly masked."""
+    if key:
+        for spelling in (key, json.dumps(key)[1:-1], key.replace("/", r"\/")):
+            text = text.replace(spelling, "[key]")
+    text = re.sub(r"(?<!\S)\S*\*{3}\S*|\bsk-\S+", "[key]", text[: 10 * _MESSAGE_LENGTH])
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return line[:_MESSAGE_LENGTH]
+
+
+def _cause(status: int, body: str) -> Cause:
+    found = next((c for c, words in _WORDINGS.items() if re.search(words, body, re.I)), None)
+    if status in _STATUSES and found is not Cause.NO_CREDIT:
+        return _STATUSES[status]
+    # A success can carry an error too, or a gateway's page in place of the reply.
+    return found or (Cause.REJECTED if 300 <= status < 500 else Cause.PASSING)
+
+
+def _server_message(body: str) -> str:
+    try:
+        found = json.loads(body)
+    except ValueError:
+        return body or "no message"
+    for field in ("error", "detail", "message"):
+        if isinstance(found, dict) and field in found:
+            found = found[field]
+    return found if isinstance(found, str) else body
+
+
+def _retry_after(headers: Headers) -> float | None:
+    """Seconds to wait, which servers give as milliseconds, seconds or a date."""
+    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "")):
+            return float(value) * scale
+    date = parsedate_tz(headers.get("retry-after", ""))
+    return max(0.0, mktime_tz(date) - time.time()) if date else None

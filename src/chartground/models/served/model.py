@@ -1,0 +1,147 @@
+"""A model on a server, behind the common interface."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pkgutil import resolve_name
+
+from httpx2 import Client
+
+from chartground.files.errors import InputError
+from chartground.files.progress import log
+from chartground.files.provenance import Sensitivity
+from chartground.models.interface import Mode, ModelOptions, Prompt, Reply, Request, Status
+from chartground.models.send_check import SendCheck, is_loopback, proxy_for
+from chartground.models.served.api import Api, Completion
+from chartground.models.served.caller import Caller
+from chartground.models.served.dispatch import dispatch
+from chartground.models.served.endpoint import Endpoint
+from chartground.models.served.faults import Cause, Fault
+from chartground.models.served.transport import CheckedTransport
+
+# Each client takes a second or so to import, so only the one in use is.
+_APIS = {"openai": "openai_api:OpenAiApi", "anthropic": "anthropic_api:AnthropicApi"}
+REASONING_TOKENS = 16_384
+_SMALLEST_CONTEXT = 1000
+_FAULT_STATUS: Mapping[Cause, Status] = {
+    Cause.TOO_LONG: "too_long",
+    Cause.BUDGET_SPENT: "truncated",
+}
+
+
+class ServedModel:
+    modes: tuple[Mode, ...] = ("generate",)
+
+    def __init__(self, endpoint: Endpoint, options: ModelOptions, check: SendCheck) -> None:
+        check.require(endpoint.url, proxy_for(endpoint.url))
+        self._endpoint = endpoint
+        self._options = options
+        self._check = check
+        self._private_headers = endpoint.private_headers()
+        self._api_type: type[Api] = resolve_name(f"{__package__}.{_APIS[endpoint.provider]}")
+        self._rejected: set[Cause] = set()
+        self._reasons = False
+
+    @classmethod
+    def load(cls, spec: str, options: ModelOptions, sensitivity: Sensitivity) -> "ServedModel":
+        """Check all that can be checked without a request."""
+        endpoint = Endpoint.parse(spec)
+        if options.adapter is not None:
+            raise InputError(
+                "--adapter works only with a local model. Have the server load the adapter, and "
+                "name it as the model: see docs/many-machines.md."
+            )
+        if options.concurrency < 1:
+            raise InputError("--concurrency must be at least 1.")
+        check = SendCheck(sensitivity, options.allow_hosts)
+        model = cls(endpoint, options, check)
+        if (
+            check.restricted
+            and endpoint.url.scheme == "http"
+            and not is_loopback(endpoint.url.host)
+        ):
+            log.warning("Restricted text goes to %s unencrypted. Use https.", endpoint.url.host)
+        return model
+
+    @property
+    def identity(self) -> Mapping[str, str]:
+        endpoint, options = self._endpoint, self._options
+        parts = {
+            "api": endpoint.provider,
+            "name": endpoint.name,
+            "base_url": endpoint.url,
+            "api_version": endpoint.api_version,
+            "max_tokens": options.max_tokens,
+            "max_context": options.max_context,
+        }
+        return {name: str(value) for name, value in parts.items() if value is not None}
+
+    def answer(self, requests: Iterable[Request], mode: Mode) -> Iterator[Reply]:
+        if mode not in self.modes:
+            raise InputError("A served model can't score by likelihood. Use --mode generate.")
+        transport = CheckedTransport(self._check, self._endpoint.url, self._private_headers)
+        with Client(transport=transport, trust_env=False, follow_redirects=True) as http:
+            caller = Caller(self._api_type(self._endpoint, http), self._endpoint, self._rejected)
+            try:
+                yield from dispatch(requests, partial(self._ask, caller), self._options.concurrency)
+            finally:
+                caller.stop.set()
+
+    def _ask(self, caller: Caller, request: Request) -> Reply:
+        result = self._complete(caller, request.prompt)
+        if isinstance(result, Fault):
+            status = _FAULT_STATUS.get(result.cause, "errored")
+            return Reply(request.id, status, error=result.message)
+        status, error = self._judge(result, request.prompt)
+        return Reply(
+            request.id,
+            status,
+            text=result.text if status in ("ok", "truncated") else "",
+            input_tokens=result.input_tokens,
+            output_tokens=result.output_tokens,
+            error=error,
+        )
+
+    def _complete(self, caller: Caller, prompt: Prompt) -> Completion | Fault:
+        """Reasoning is paid from the reply's budget, so a model seen to reason is given more."""
+        if self._options.max_tokens is not None:
+            return caller.complete(prompt.messages, self._options.max_tokens)
+        if not self._reasons:
+            result = caller.complete(prompt.messages, prompt.max_tokens)
+            if not _spent_on_reasoning(result):
+                return result
+            if not self._reasons:
+                self._reasons = True
+                log.info("The model reasons, so each reply gets %d more tokens.", REASONING_TOKENS)
+        result = caller.complete(prompt.messages, prompt.max_tokens + REASONING_TOKENS)
+        if isinstance(result, Fault) and result.cause in (Cause.TOO_LONG, Cause.BUDGET_TOO_LARGE):
+            # It may be the budget that does not fit. With none, servers give what room is left.
+            budget = prompt.max_tokens if self._api_type.needs_budget else None
+            return caller.complete(prompt.messages, budget)
+        return result
+
+    def _judge(self, completion: Completion, prompt: Prompt) -> tuple[Status, str | None]:
+        read, limit = completion.input_tokens or 0, self._options.max_context
+        if completion.ending == "filtered":
+            return "errored", "The provider's content filter stopped the reply."
+        if limit is not None and read >= limit:
+            return "too_long", f"The prompt has {read} tokens, and --max-context is {limit}."
+        # Ollama cuts a long prompt and answers as if it had not. A word is at least one token.
+        words = sum(len(message.content.split()) for message in prompt.messages)
+        if _SMALLEST_CONTEXT <= read < words:
+            return "too_long", f"The server read only {read} tokens of a prompt of {words} words."
+        if completion.ending == "cut_off" or _only_reasoning(completion):
+            return "truncated", None
+        return "ok", None
+
+
+def _spent_on_reasoning(result: Completion | Fault) -> bool:
+    if isinstance(result, Fault):
+        return result.cause is Cause.BUDGET_SPENT
+    # Some services hide the reasoning altogether, and all that shows is an empty reply.
+    signs = result.reasoned or "think>" in result.text or not result.text.strip()
+    return result.ending == "cut_off" and signs
+
+
+def _only_reasoning(completion: Completion) -> bool:
+    _, closed, answer = completion.text.rpartition("</think>")
+    return "<think>" in answer or (not answer.strip() and (completion.reasoned or bool(closed)))

@@ -1,0 +1,113 @@
+"""Chat completions, as OpenAI, Azure, vLLM, llama.cpp and Ollama serve them."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import openai
+from httpx2 import Client, Response, Timeout
+from pydantic import BaseModel, Field, JsonValue
+
+from chartground.files.progress import log
+from chartground.models.interface import Message
+from chartground.models.served.api import NO_KEY, Completion, Ending
+from chartground.models.served.endpoint import Endpoint
+
+_ENDINGS: Mapping[str | None, Ending] = {
+    "length": "cut_off",
+    "model_length": "cut_off",
+    "content_filter": "filtered",
+}
+
+
+class _Part(BaseModel):
+    type: str
+    text: str = ""
+
+
+class _Message(BaseModel):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    # Servers differ in what they call the reasoning.
+    reasoning: JsonValue = None
+    reasoning_content: JsonValue = None
+
+
+class _Choice(BaseModel):
+    message: _Message = _Message()
+    finish_reason: str | None = None
+
+
+class _OutputDetails(BaseModel):
+    reasoning_tokens: int | None = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    completion_tokens_details: _OutputDetails | None = None
+
+
+class _Body(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+    system_fingerprint: str | None = None
+
+
+class OpenAiApi:
+    needs_budget: ClassVar[bool] = False
+
+    def __init__(self, endpoint: Endpoint, http: Client) -> None:
+        self._name = endpoint.name
+        self._warned_of_ollama = False
+        self._client = openai.OpenAI(
+            api_key=NO_KEY,
+            base_url=endpoint.url,
+            default_query={"api-version": endpoint.api_version} if endpoint.api_version else None,
+            http_client=http,
+            max_retries=0,
+        )
+
+    def post(
+        self, messages: Sequence[Message], parameters: Mapping[str, int], timeout: Timeout
+    ) -> Response:
+        turns = [message._asdict() for message in messages]
+        body = {"model": self._name, "messages": turns, **parameters}
+        try:
+            return self._client.post(
+                "/chat/completions", cast_to=Response, body=body, options={"timeout": timeout}
+            )
+        except openai.APIStatusError as error:
+            return error.response
+        except openai.APIConnectionError as error:
+            raise (error.__cause__ or error) from None
+
+    def read(self, body: bytes) -> Completion:
+        reply = _Body.model_validate_json(body)
+        if reply.system_fingerprint == "fp_ollama":
+            self._warn_of_ollama()
+        message, reason = reply.choices[0].message, reply.choices[0].finish_reason
+        if reason in ("error", "abort"):
+            raise ValueError("The server gave up on the reply.")
+        content = message.content or message.refusal or ""
+        parts = [_Part(type="text", text=content)] if isinstance(content, str) else content
+        usage = reply.usage or _Usage()
+        return Completion(
+            text="".join(part.text for part in parts if part.type == "text"),
+            ending=_ENDINGS.get(reason, "finished"),
+            reasoned=bool(
+                message.reasoning
+                or message.reasoning_content
+                or (usage.completion_tokens_details or _OutputDetails()).reasoning_tokens
+                or any(part.type == "thinking" for part in parts)
+            ),
+            input_tokens=usage.prompt_tokens,
+            output_tokens=usage.completion_tokens,
+        )
+
+    def _warn_of_ollama(self) -> None:
+        if not self._warned_of_ollama:
+            self._warned_of_ollama = True
+            log.warning(
+                "Ollama may cut a prompt that exceeds its context without saying so. "
+                "Start it with OLLAMA_CONTEXT_LENGTH above the length of the longest chart."
+            )

@@ -1,0 +1,70 @@
+"""The one way out to a server. Each request passes here, a redirected one too."""
+
+import threading
+from collections.abc import Mapping
+
+from httpx2 import URL, BaseTransport, HTTPTransport, Limits, Request, Response
+
+from chartground.files.errors import InputError
+from chartground.models.send_check import SendCheck, proxy_for
+
+_API_VERSION = "anthropic-version"
+_PUBLIC_HEADERS = {
+    "Accept": "application/json",
+    "Content-Type": "application/json",
+    "User-Agent": "chartground",
+}
+
+
+def connect(proxy: URL | None) -> BaseTransport:
+    """The connections of one route. Tests replace this, so that nothing leaves the machine."""
+    unlimited = Limits(max_connections=None, max_keepalive_connections=None)
+    try:
+        return HTTPTransport(proxy=proxy, limits=unlimited)
+    except (ImportError, ValueError):
+        raise InputError(
+            "The proxy that the environment names can't be used. Name an http or https proxy, "
+            "or for SOCKS install the socksio package."
+        ) from None
+
+
+class CheckedTransport(BaseTransport):
+    """Applies the send check, and sends `headers` only to the server at `home`.
+
+    The clients' other headers are left behind: they describe this machine, and take values from
+    environment variables that were set with other servers in mind.
+    """
+
+    def __init__(self, check: SendCheck, home: URL, headers: Mapping[str, str]) -> None:
+        self._check = check
+        self._home = _origin(home)
+        self._home_headers = {**_PUBLIC_HEADERS, **headers}
+        self._routes: dict[URL | None, BaseTransport] = {}
+        self._lock = threading.Lock()
+
+    def handle_request(self, request: Request) -> Response:
+        at_home = _origin(request.url) == self._home
+        proxy = proxy_for(request.url)
+        self._check.require(request.url, proxy, redirected=not at_home)
+        with self._lock:
+            route = self._routes.get(proxy) or self._routes.setdefault(proxy, connect(proxy))
+        headers = dict(self._home_headers if at_home else _PUBLIC_HEADERS)
+        if _API_VERSION in request.headers:
+            headers[_API_VERSION] = request.headers[_API_VERSION]
+        outgoing = Request(
+            request.method,
+            request.url,
+            headers=headers,
+            content=request.read(),
+            extensions=request.extensions,
+        )
+        return route.handle_request(outgoing)
+
+    def close(self) -> None:
+        with self._lock:
+            while self._routes:
+                self._routes.popitem()[1].close()
+
+
+def _origin(url: URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port

@@ -1,0 +1,132 @@
+import pytest
+
+from chartground.models.interface import Message, ModelOptions, Prompt, Request
+from chartground.models.load import load_model
+from chartground.models.served.model import REASONING_TOKENS
+from tests.support.served import ask
+from tests.support.server import Scripted, anthropic_message, completion, failure
+
+THINKING = {"type": "thinking", "thinking": "Perhaps Q4."}
+VLLM_TOO_LONG = "This model's maximum context length is 4096 tokens. However, you requested 9000."
+
+
+def usage(prompt_tokens=100, reasoning_tokens=0):
+    details = {"reasoning_tokens": reasoning_tokens}
+    return {"prompt_tokens": prompt_tokens, "completion_tokens_details": details}
+
+
+@pytest.mark.parametrize(
+    ("scripted", "status", "text"),
+    [
+        (completion("Q2"), "ok", "Q2"),
+        (completion("Q2", reasoning_content="Perhaps Q4."), "ok", "Q2"),
+        (completion([THINKING, {"type": "text", "text": "Q2"}]), "ok", "Q2"),
+        (completion("Perhaps Q4.</think>Q2"), "ok", "Perhaps Q4.</think>Q2"),
+        (completion(None), "ok", ""),
+        (completion(None, refusal="I can't help."), "ok", "I can't help."),
+        (completion("It is Q", "length"), "truncated", "It is Q"),
+        (completion(None, reasoning="Perhaps Q4."), "truncated", ""),
+        (completion("", usage=usage(reasoning_tokens=9)), "truncated", ""),
+        (completion("<think>Q4"), "truncated", "<think>Q4"),
+        (completion("Q4</think>\n"), "truncated", "Q4</think>\n"),
+        (completion("Q2", "content_filter"), "errored", ""),
+        (completion("Q2", "abort"), "errored", ""),
+        (failure(400, "The prompt was filtered.", code="content_filter"), "errored", ""),
+        (failure(400, "Too many tokens.", code="context_length_exceeded"), "too_long", ""),
+        (Scripted({"object": "error", "message": VLLM_TOO_LONG}, 400), "too_long", ""),
+        (failure(400, "request (9 tokens) exceeds the available context size"), "too_long", ""),
+        (failure(500, "No room.", type="exceed_context_size_error"), "too_long", ""),
+        (failure(200, VLLM_TOO_LONG), "too_long", ""),
+        (Scripted("<html>Too large</html>", 413), "too_long", ""),
+    ],
+)
+def test_each_chat_reply_has_one_outcome(scripted, status, text, server):
+    server.script = lambda call: scripted if call.prompt == "chart" else "OK"
+    (reply,) = ask(server.spec, "chart")
+    assert (reply.status, reply.text) == (status, text)
+
+
+@pytest.mark.parametrize(
+    ("scripted", "status", "text"),
+    [
+        (anthropic_message(THINKING, "Q", "2"), "ok", "Q2"),
+        (anthropic_message(THINKING), "truncated", ""),
+        (anthropic_message("It is", stop_reason="max_tokens"), "truncated", "It is"),
+        (anthropic_message("It", stop_reason="model_context_window_exceeded"), "truncated", "It"),
+        (anthropic_message("Q2", stop_reason="refusal"), "errored", ""),
+        (failure(400, "prompt is too long: 200001 tokens > 200000 maximum"), "too_long", ""),
+    ],
+)
+def test_each_anthropic_reply_has_one_outcome(scripted, status, text, server):
+    server.script = lambda call: scripted
+    (reply,) = ask(server.anthropic_spec, "chart")
+    assert (reply.status, reply.text) == (status, text)
+
+
+def test_anthropic_is_asked_to_cache_the_chart_and_cached_tokens_count(server):
+    server.script = lambda call: anthropic_message("Q1", cache_read_input_tokens=900)
+    model = load_model(server.anthropic_spec, ModelOptions(), sensitivity="open")
+    prompt = Prompt((Message("system", "Be brief."), Message("user", "A\n\nchart\n\nLabel?")))
+    (reply,) = model.answer([Request("a", "a", prompt)], "generate")
+    assert (reply.input_tokens, reply.output_tokens) == (1000, 2)
+    body = server.calls[0].body
+    assert body["system"] == "Be brief."
+    blocks = [(part["text"], "cache_control" in part) for part in body["messages"][0]["content"]]
+    assert blocks == [("A\n\nchart\n\n", True), ("Label?", False)]
+
+
+def test_a_prompt_that_the_server_cut_in_silence_is_too_long(server):
+    server.script = lambda call: completion("Q1", usage=usage(prompt_tokens=2050))
+    cut, whole = ask(server.spec, "word " * 3000, "word " * 1500)
+    assert (cut.status, cut.text, whole.status) == ("too_long", "", "ok")
+    assert ask(server.spec, "word " * 1500, max_context=2048)[0].status == "too_long"
+
+
+def strict_reasoner(call):
+    if "max_tokens" in call.body:
+        return failure(
+            400,
+            "Unsupported parameter: 'max_tokens' is not supported with this model. "
+            "Use 'max_completion_tokens' instead.",
+        )
+    if "temperature" in call.body:
+        return failure(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+    if call.body["max_completion_tokens"] < 1000:
+        return completion("", "length", usage(reasoning_tokens=64))
+    return "Q3"
+
+
+def test_a_reasoning_models_needs_are_learnt_once(server):
+    server.script = strict_reasoner
+    assert [reply.text for reply in ask(server.spec, *"abc", concurrency=1)] == ["Q3"] * 3
+    assert len(server.calls) == 3 + 3
+    assert server.calls[0].body["temperature"] == 0
+    assert server.calls[-1].body["max_completion_tokens"] == 64 + REASONING_TOKENS
+
+
+def test_a_reasoning_model_is_learnt_by_many_threads_at_once(server):
+    server.script = strict_reasoner
+    assert {reply.text for reply in ask(server.spec, *"abcdefghijkl")} == {"Q3"}
+
+
+def test_the_users_budget_is_never_exceeded(server):
+    server.script = strict_reasoner
+    assert ask(server.spec, "chart", max_tokens=500)[0].status == "truncated"
+    assert server.calls[-1].body["max_completion_tokens"] == 500
+
+
+def test_a_wordy_model_gets_no_reasoning_budget(server):
+    server.script = lambda call: completion("Well, the chart", "length")
+    ask(server.spec, "chart")
+    assert [call.body["max_tokens"] for call in server.calls] == [64]
+
+
+def test_a_reasoning_budget_that_does_not_fit_does_not_make_the_chart_too_long(server):
+    def small_context(call):
+        if "max_tokens" not in call.body:
+            return "<think>Hm.</think>Q2"
+        too_much = call.body["max_tokens"] > 4096
+        return failure(400, VLLM_TOO_LONG) if too_much else completion("<think>H", "length")
+
+    server.script = small_context
+    assert ask(server.spec, "chart")[0].status == "ok"
