@@ -1,0 +1,110 @@
+"""The knowledge folder: concepts.tsv and edges.tsv."""
+
+import csv
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from chartground.files.errors import InputError
+from chartground.files.tables import Row, find_table, read_rows
+from chartground.knowledge.graph import CONCEPT_KINDS, RELATIONS, Concept, Edge, Graph
+from chartground.records.admission import Code
+
+CODE_SYSTEMS = ("ICD10CM", "ICD9CM", "ICD10PCS", "ICD9PROC", "NDC", "RXCUI")
+
+Choice = TypeVar("Choice", bound=str)
+
+
+def knowledge_files(folder: Path) -> tuple[Path, Path]:
+    concepts, edges = find_table(folder, "concepts"), find_table(folder, "edges")
+    if concepts is None or edges is None:
+        missing = "concepts.tsv" if concepts is None else "edges.tsv"
+        raise InputError(
+            f"{folder} has no {missing}. A knowledge folder holds concepts.tsv and edges.tsv, "
+            "or UMLS's RRF files; see docs/knowledge.md."
+        )
+    return concepts, edges
+
+
+def read_knowledge_folder(folder: Path) -> Graph:
+    concepts_file, edges_file = knowledge_files(folder)
+    concepts: dict[str, Concept] = {}
+    for row in read_rows(concepts_file, ("id", "kind", "name"), ("synonyms", "codes")):
+        place = f"{concepts_file}, line {row.line}"
+        concept = _concept(row, place)
+        if concepts.setdefault(concept.id, concept) != concept:
+            raise InputError(f"{place}: the id '{concept.id}' is used twice. Merge the two rows.")
+    edges = [
+        _edge(row, f"{edges_file}, line {row.line}", concepts)
+        for row in read_rows(edges_file, ("subject", "relation", "object"), ("source",))
+    ]
+    return Graph(concepts.values(), edges)
+
+
+def write_knowledge_folder(folder: Path, graph: Graph) -> None:
+    folder.mkdir(exist_ok=True)
+    concepts = (
+        (each.id, each.kind, each.name, "|".join(each.synonyms), "|".join(map(str, each.codes)))
+        for each in graph.concepts.values()
+    )
+    _write_table(folder / "concepts.tsv", ("id", "kind", "name", "synonyms", "codes"), concepts)
+    _write_table(folder / "edges.tsv", Edge._fields, graph.edges)
+
+
+def _write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(rows)
+
+
+def _concept(row: Row, place: str) -> Concept:
+    for column in ("id", "name"):
+        if not row[column].strip():
+            raise InputError(f"{place}: the {column} is empty. Fill it in, or remove the row.")
+    return Concept(
+        id=row["id"].strip(),
+        kind=_one_of(CONCEPT_KINDS, row["kind"], "kind", place),
+        name=" ".join(row["name"].split()),
+        synonyms=tuple(_listed(row["synonyms"])),
+        codes=tuple(_code(text, place) for text in _listed(row["codes"])),
+    )
+
+
+def _code(text: str, place: str) -> Code:
+    system, _, value = text.upper().partition(":")
+    value = value.strip().replace(".", "").replace("-", "")
+    if system.strip() not in CODE_SYSTEMS or not value.isalnum():
+        raise InputError(
+            f"{place}: '{text}' is not a code. Write SYSTEM:CODE, as in ICD10CM:I50, with "
+            f"several joined by '|'. The systems are {', '.join(CODE_SYSTEMS)}."
+        )
+    return Code(system.strip(), value)
+
+
+def _edge(row: Row, place: str, concepts: Mapping[str, Concept]) -> Edge:
+    subject, target = row["subject"].strip(), row["object"].strip()
+    relation = _one_of(RELATIONS, row["relation"], "relation", place)
+    for end in (subject, target):
+        if end not in concepts:
+            raise InputError(f"{place}: no concept has the id '{end}'. Add it, or mend the id.")
+    from_condition, to_condition = (concepts[end].kind == "condition" for end in (subject, target))
+    if relation == "is_a" and from_condition != to_condition:
+        raise InputError(f"{place}: is_a can't join a condition to an intervention. Mend the row.")
+    if relation != "is_a" and from_condition and not to_condition:
+        raise InputError(
+            f"{place}: '{relation}' runs from a drug, procedure or class to a condition. "
+            "Swap the subject and the object."
+        )
+    return Edge(subject, relation, target, row["source"].strip())
+
+
+def _one_of(choices: Sequence[Choice], text: str, column: str, place: str) -> Choice:
+    for choice in choices:
+        if choice == text.strip().lower():
+            return choice
+    raise InputError(f"{place}: '{text}' is not a {column}. Use one of {', '.join(choices)}.")
+
+
+def _listed(text: str) -> list[str]:
+    return [part.strip() for part in text.split("|") if part.strip()]

@@ -1,0 +1,69 @@
+"""Any sign of an intervention in a record, however weak. Only one that left none is absent."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from chartground.knowledge.linking import Linker
+from chartground.knowledge.mentions import Mention, normalise
+from chartground.records.admission import Admission, Code
+
+_SHORTEST_STEM = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Traces:
+    concepts: frozenset[str]
+    # The chart and the tables' strings in lower case, for names that sit inside longer words.
+    text: str
+
+
+class TraceFinder:
+    def __init__(self, linker: Linker) -> None:
+        self._linker = linker
+        self._graph = linker.graph
+        self._in_string = cache(self._find_in_string)
+        self._in_code = cache(self._find_in_code)
+        self._kin = cache(self._find_kin)
+        self._stem = cache(self._find_stem)
+
+    def find(self, admission: Admission, chart: str, mentions: Iterable[Mention]) -> Traces:
+        """`mentions` are all those of `chart`, nested ones too."""
+        coded = (*admission.diagnoses, *admission.procedures)
+        strings = {order.drug for order in admission.orders} | {event.title for event in coded}
+        codes = {event.code for event in coded} | {o.ndc for o in admission.orders if o.ndc}
+        named = {concept for mention in mentions for concept in mention.concepts}
+        concepts = frozenset[str]().union(
+            *map(self._kin, named), *map(self._in_string, strings), *map(self._in_code, codes)
+        )
+        return Traces(concepts, "\n".join([chart, *sorted(strings)]).casefold())
+
+    def is_absent(self, intervention: str, traces: Traces) -> bool:
+        stem = self._stem(intervention)
+        return intervention not in traces.concepts and not (stem and stem in traces.text)
+
+    def _find_in_string(self, text: str) -> frozenset[str]:
+        mentions = self._linker.mentions.find(text, nested=True)
+        return frozenset[str]().union(*(self._kin(c) for each in mentions for c in each.concepts))
+
+    def _find_in_code(self, code: Code) -> frozenset[str]:
+        # A procedure coded one digit away may be the same operation by another approach.
+        is_procedure = code.system in ("ICD9PROC", "ICD10PCS")
+        index = self._linker.codes
+        concepts = index.nearby(code) if is_procedure else index.covering(code)
+        return frozenset[str]().union(*map(self._kin, concepts))
+
+    def _find_kin(self, concept: str) -> frozenset[str]:
+        """Glargine is an insulin, and a chart's "anticoagulant" may be warfarin."""
+        if self._graph.concepts[concept].kind == "condition":
+            return frozenset()
+        return frozenset({*self._graph.lineage(concept), *self._graph.descendants(concept)})
+
+    def _find_stem(self, intervention: str) -> str:
+        """A drug's first word, since a hospital's "Insulin" may be the graph's "insulin lispro"."""
+        concept = self._graph.concepts[intervention]
+        name = concept.name.casefold()
+        first_word = next(iter(normalise(name).split()), "")
+        if concept.kind == "drug" and len(first_word) >= _SHORTEST_STEM:
+            return first_word
+        return name if len(name) >= _SHORTEST_STEM else ""
