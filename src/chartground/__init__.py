@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING
 from chartground.models.telemetry import switch_off_telemetry
 
 if TYPE_CHECKING:
+    from chartground.benchmarks.audit import audit
     from chartground.benchmarks.folder import load_benchmark
+    from chartground.benchmarks.statements.build import build_statements
     from chartground.files.errors import InputError
     from chartground.training.errors import TrainingDiverged
     from chartground.training.losses import corfu_loss
     from chartground.training.train import train
 
-__all__ = ["InputError", "TrainingDiverged", "corfu_loss", "load_benchmark", "train"]
+__all__ = [
+    "InputError",
+    "TrainingDiverged",
+    "audit",
+    "build_statements",
+    "corfu_loss",
+    "load_benchmark",
+    "train",
+]
 
 switch_off_telemetry()
 

@@ -6,6 +6,8 @@ from pkgutil import resolve_name
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.kind import Explanation, Kind, PreferencePair, Reading
+from chartground.benchmarks.statements.baselines import baseline
+from chartground.benchmarks.statements.evidence import explain
 from chartground.benchmarks.statements.item import Quadrant, StatementItem
 from chartground.benchmarks.statements.metrics import METRIC_INFO, Counts, metrics, tally
 from chartground.benchmarks.statements.pairs import preference_pairs
@@ -51,13 +53,16 @@ class Statements(Kind[StatementItem]):
         return _UNSAFE_WHEN_ACCEPTED.get(item.label) if answer == Quadrant.TRUE_SUPPORTED else None
 
     def explain(self, item: StatementItem, context: str) -> Explanation:
-        return resolve_name(f"{__package__}.evidence:explain")(item, context)
+        return explain(item)
 
     def baseline(self, name: str, benchmark: Benchmark) -> Callable[[StatementItem, str], str]:
-        return resolve_name(f"{__package__}.baselines:baseline")(name, benchmark)
+        return baseline(name, benchmark)
 
     def checks(self, benchmark: Benchmark) -> list[Check]:
-        return resolve_name(f"{__package__}.audit:checks")(benchmark)
+        # scikit-learn takes a second to import, and only the audit needs it.
+        from chartground.benchmarks.statements.audit import checks
+
+        return checks(benchmark)
 
     def preference_pairs(
         self, items: Sequence[StatementItem], contexts: Mapping[str, str], form: str, seed: int

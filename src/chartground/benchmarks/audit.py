@@ -1,0 +1,81 @@
+"""The audit: can the benchmark be passed without reading the chart, and does anything leak?"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from chartground.benchmarks.checks import Check
+from chartground.benchmarks.folder import Benchmark, load_benchmark
+from chartground.benchmarks.items import SPLITS, Item, Split
+from chartground.files.hashing import hash_value
+from chartground.files.provenance import Source
+
+Splits = Mapping[Split, Sequence[Item]]
+
+
+class Audit(BaseModel, frozen=True):
+    passed: bool
+    sources: list[Source]
+    checks: list[Check]
+
+
+def audit(benchmark: str | Path | Benchmark) -> Audit:
+    """Check a benchmark folder for leaks and shortcuts."""
+    opened = load_benchmark(benchmark)
+    splits = {split: opened.items(split) for split in SPLITS}
+    texts = {each: hash_value(text) for each, text in opened.contexts.items()}
+    checks = [
+        _shared(splits, "patients", lambda item: item.patient_id),
+        _shared(splits, "charts", lambda item: texts[item.context_id]),
+        _duplicates(opened, splits),
+        _edited(splits, texts),
+        *opened.kind.checks(opened),
+    ]
+    passed = all(check.status != "fail" for check in checks)
+    return Audit(passed=passed, sources=opened.manifest.sources, checks=checks)
+
+
+def _shared(splits: Splits, what: str, key: Callable[[Item], str]) -> Check:
+    splits_of = Counter(each for items in splits.values() for each in set(map(key, items)))
+    shared = sum(count > 1 for count in splits_of.values())
+    return Check(
+        name=f"shared_{what}",
+        status="fail" if shared else "pass",
+        summary=f"{shared} of {len(splits_of)} {what} are in more than one split.",
+        figures={"shared": shared, "total": len(splits_of)},
+    )
+
+
+def _duplicates(benchmark: Benchmark, splits: Splits) -> Check:
+    """The same prompt twice. Only across splits is it a leak."""
+    prompts = [
+        [
+            hash_value(benchmark.kind.prompt(item, benchmark.contexts[item.context_id]).messages)
+            for item in items
+        ]
+        for items in splits.values()
+    ]
+    within = sum(len(split) - len(set(split)) for split in prompts)
+    across = sum(len(set(split)) for split in prompts) - len(set[str]().union(*prompts))
+    return Check(
+        name="duplicates",
+        status="fail" if across else "note" if within else "pass",
+        summary=f"{across} items repeat one in another split, and {within} one in their own.",
+        figures={"across_splits": across, "within_splits": within},
+    )
+
+
+def _edited(splits: Splits, texts: Mapping[str, str]) -> Check:
+    edited = sum(
+        item.id != item.content_hash() or item.context_id != texts[item.context_id]
+        for items in splits.values()
+        for item in items
+    )
+    return Check(
+        name="edited_items",
+        status="note" if edited else "pass",
+        summary=f"{edited} items or their charts were changed after the build.",
+        figures={"edited": edited},
+    )

@@ -1,0 +1,49 @@
+"""Dividing patients among train, validation and test."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from chartground.benchmarks.items import SPLITS, Split
+from chartground.files.errors import InputError
+from chartground.files.hashing import seeded_rank
+
+Shares = dict[Split, float]
+
+
+def parse_ratios(ratios: str | Sequence[float]) -> Shares:
+    """Read `80/10/10`, or three numbers that add up to 100 or to 1."""
+    parts = re.split("[/,:]", ratios) if isinstance(ratios, str) else ratios
+    try:
+        numbers = [float(part) for part in parts]
+    except ValueError:
+        numbers = []
+    total = sum(numbers)
+    adds_up = any(math.isclose(total, whole) for whole in (1, 100))
+    if len(numbers) != len(SPLITS) or min(numbers) < 0 or not adds_up:
+        raise InputError(
+            f"--ratios {ratios} is not three shares that add up to 100. "
+            "Write train/validation/test, as in 80/10/10."
+        )
+    return {split: number / total for split, number in zip(SPLITS, numbers, strict=True)}
+
+
+def format_ratios(shares: Shares) -> str:
+    return "/".join(f"{100 * shares[split]:g}" for split in SPLITS)
+
+
+def split_patients(patients: Iterable[str], shares: Shares, seed: int) -> dict[str, Split]:
+    """Put each patient in one split."""
+    ordered = sorted(set(patients), key=lambda patient: seeded_rank(seed, "split", patient))
+    assigned: dict[str, Split] = {}
+    reached = 0.0
+    for split in SPLITS:
+        reached += shares[split]
+        members = ordered[len(assigned) : round(reached * len(ordered))]
+        if shares[split] and not members:
+            raise InputError(
+                f"Too few patients ({len(ordered)} usable) for --ratios {format_ratios(shares)}: "
+                f"the {split} split would be empty. Give more records, or other --ratios."
+            )
+        assigned.update(dict.fromkeys(members, split))
+    return assigned

@@ -1,0 +1,80 @@
+"""Choosing the admissions of a build, and loading only their rows."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from chartground.benchmarks.statements.findings import ChartReader, Findings, LinkedStay, link_stay
+from chartground.files.hashing import seeded_rank
+from chartground.knowledge.linking import Linker
+from chartground.records.hospital import Hospital, Stay
+
+# Loading costs a pass over every table, so each pass takes spares for the unusable admissions.
+_LOADED_PER_CHART = 2
+_FEWEST_LOADED = 500
+
+
+@dataclass
+class Cohort:
+    # Every admission that was loaded, whether or not it gives a chart.
+    stays: list[LinkedStay] = field(default_factory=list)
+    charts: list[Findings] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+def choose_cohort(
+    hospital: Hospital,
+    linker: Linker,
+    reader: ChartReader,
+    *,
+    size: int,
+    one_per_patient: bool,
+    seed: int,
+) -> Cohort:
+    """The first `size` usable admissions in a seeded order."""
+    cohort = Cohort()
+    patients: set[str] = set()
+    texts: set[str] = set()
+    waiting = sorted(hospital.stays(), key=lambda stay: seeded_rank(seed, stay.admission_id))
+    for batch in _batches(waiting, max(_FEWEST_LOADED, _LOADED_PER_CHART * size)):
+        loaded = {each.id: each for each in hospital.load([stay.admission_id for stay in batch])}
+        stays = [link_stay(loaded[stay.admission_id], linker) for stay in batch]
+        cohort.stays += stays
+        for stay in stays:
+            if len(cohort.charts) == size:
+                break
+            repeated = one_per_patient and stay.admission.patient_id in patients
+            chart = "the patient has another one here" if repeated else _usable_chart(stay, reader)
+            if isinstance(chart, str):
+                cohort.dropped[f"admission: {chart}"] += 1
+            elif chart.context.id in texts:
+                cohort.dropped["admission: same chart as another"] += 1
+            else:
+                cohort.charts.append(chart)
+                patients.add(chart.patient_id)
+                texts.add(chart.context.id)
+        if len(cohort.charts) == size:
+            break
+    unread = len(waiting) - len(cohort.charts) - cohort.dropped.total()
+    cohort.dropped["admission: beyond --max-admissions"] = unread
+    return cohort
+
+
+def _batches(stays: list[Stay], size: int) -> Iterator[list[Stay]]:
+    start = 0
+    while start < len(stays):
+        yield stays[start : start + size]
+        start += size
+        # Few were usable, so fewer and larger passes are cheaper.
+        size *= 2
+
+
+def _usable_chart(stay: LinkedStay, reader: ChartReader) -> Findings | str:
+    if not stay.conditions:
+        return "no diagnosis that the graph knows"
+    if not stay.interventions:
+        return "no order or procedure that the graph knows"
+    chart = reader.read(stay)
+    if isinstance(chart, Findings) and not (chart.conditions and chart.interventions):
+        return "the note affirms no recorded condition, or no recorded treatment"
+    return chart

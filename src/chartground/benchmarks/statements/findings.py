@@ -1,0 +1,133 @@
+"""What one admission supports, and what it leaves no trace of."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chartground.benchmarks.items import Context
+from chartground.knowledge.assertion import assertions
+from chartground.knowledge.graph import EdgePath
+from chartground.knowledge.linking import Linker
+from chartground.knowledge.mentions import Mention, longest
+from chartground.knowledge.paths import MAX_EDGES
+from chartground.knowledge.second_opinion import SecondOpinion
+from chartground.knowledge.traces import TraceFinder, Traces
+from chartground.records.admission import Admission, Diagnosis, Order, Procedure
+from chartground.records.chart import render_tables
+from chartground.records.notes.sections import select_sections
+
+Event = Diagnosis | Procedure | Order
+Span = tuple[int, int]
+
+
+class Recorded(NamedTuple):
+    """The row that records a concept, and the `is_a` steps from the row's own concept to it."""
+
+    event: Event
+    path: EdgePath = ()
+
+
+@dataclass(frozen=True, slots=True)
+class LinkedStay:
+    """An admission's tables, as concepts."""
+
+    admission: Admission
+    conditions: dict[str, Recorded]
+    interventions: dict[str, Recorded]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Findings:
+    """A chart, with the concepts that both it and the tables affirm."""
+
+    admission_id: str
+    patient_id: str
+    context: Context
+    conditions: dict[str, Recorded]
+    interventions: dict[str, Recorded]
+    spans: Mapping[str, list[Span]]
+    traces: Traces
+
+
+def link_stay(admission: Admission, linker: Linker) -> LinkedStay:
+    conditions: dict[str, Recorded] = {}
+    for diagnosis in admission.diagnoses:
+        for coded in linker.coded_as(diagnosis.code, "condition"):
+            for concept, path in linker.graph.lineage(coded).items():
+                known = conditions.get(concept)
+                if len(path) < (len(known.path) if known else MAX_EDGES):
+                    conditions[concept] = Recorded(diagnosis, path)
+    interventions: dict[str, Recorded] = {}
+    for procedure in admission.procedures:
+        for concept in linker.coded_as(procedure.code, "procedure"):
+            interventions.setdefault(concept, Recorded(procedure))
+    for order in admission.orders:
+        for concept in linker.drugs(order) if order.is_treatment else ():
+            if concept not in interventions:
+                interventions[concept] = Recorded(order)
+    return LinkedStay(admission, conditions, interventions)
+
+
+class ChartReader:
+    """Reads a stay's chart: the chosen sections of its note, or with none chosen, its tables."""
+
+    def __init__(
+        self, linker: Linker, sections: tuple[str, ...] | None, second_opinion: SecondOpinion | None
+    ) -> None:
+        self.trace_finder = TraceFinder(linker)
+        self.second_opinion = second_opinion
+        self._linker = linker
+        self._sections = sections
+
+    def read(self, stay: LinkedStay) -> Findings | str:
+        """The findings, or the reason why this admission has no chart."""
+        admission = stay.admission
+        recorded = stay.conditions | stay.interventions
+        if self._sections is None:
+            chart = render_tables(admission)
+            text, mentions = chart.text, self._linker.mentions.find(chart.text, nested=True)
+            spans = {concept: [chart.spans[row.event]] for concept, row in recorded.items()}
+        else:
+            notes = [note.text for note in admission.notes if note.kind == "discharge"]
+            if not notes:
+                return "no discharge note"
+            text = "\n\n".join(filter(None, (select_sections(n, self._sections) for n in notes)))
+            if not text:
+                return "none of the chosen sections in the note"
+            mentions = self._linker.mentions.find(text, nested=True)
+            spans = self._affirmed(text, longest(mentions), stay)
+        traces = self.trace_finder.find(admission, text, mentions)
+        if self.second_opinion:
+            traced = self.second_opinion.traced(admission, text)
+            traces = Traces(traces.concepts | traced, traces.text)
+        return Findings(
+            admission_id=admission.id,
+            patient_id=admission.patient_id,
+            context=Context.of(text),
+            conditions={
+                each: stay.conditions[each] for each in sorted(stay.conditions.keys() & spans)
+            },
+            interventions={
+                each: stay.interventions[each] for each in sorted(stay.interventions.keys() & spans)
+            },
+            spans=spans,
+            traces=traces,
+        )
+
+    def _affirmed(
+        self, text: str, mentions: Iterable[Mention], stay: LinkedStay
+    ) -> dict[str, list[Span]]:
+        """Where the text affirms recorded concepts. One that it also puts in doubt is left out."""
+        lineage = self._linker.graph.lineage
+        recorded = stay.conditions.keys() | stay.interventions.keys()
+        meanings = {m: recorded & {a for c in m.concepts for a in lineage(c)} for m in mentions}
+        relevant = [mention for mention, concepts in meanings.items() if concepts]
+        spans: dict[str, list[Span]] = {}
+        doubted: set[str] = set()
+        for mention, status in zip(relevant, assertions(text, relevant), strict=True):
+            if status == "affirmed":
+                for concept in meanings[mention]:
+                    spans.setdefault(concept, []).append((mention.start, mention.end))
+            elif status != "relative":
+                doubted.update(mention.concepts)
+        return {concept: found for concept, found in spans.items() if concept not in doubted}

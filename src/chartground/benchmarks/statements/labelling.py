@@ -1,0 +1,55 @@
+"""The one place that decides a statement's quadrant. Most pairs get none."""
+
+from functools import cache
+from typing import NamedTuple
+
+from chartground.benchmarks.statements.association import SIGNIFICANCE, Association
+from chartground.benchmarks.statements.findings import ChartReader, Findings
+from chartground.benchmarks.statements.item import Quadrant
+from chartground.knowledge.distance import Distance
+from chartground.knowledge.graph import Graph
+from chartground.knowledge.paths import MAX_EDGES, Fact, true_facts
+
+
+class Sample(NamedTuple):
+    """A labelled fact about a chart. Samples made together share their `wording`."""
+
+    chart: Findings
+    fact: Fact
+    label: Quadrant
+    wording: int
+
+
+class Labeller:
+    def __init__(self, graph: Graph, association: Association, reader: ChartReader) -> None:
+        self.graph = graph
+        self.association = association
+        self.distance = Distance(graph)
+        self.true_facts = cache(lambda intervention: true_facts(graph, intervention))
+        self.is_false = cache(self._is_false)
+        self._trace_finder = reader.trace_finder
+        self._second_opinion = reader.second_opinion
+
+    def label(self, chart: Findings, fact: Fact) -> Quadrant | None:
+        """None unless both the truth and the support of the fact are clear."""
+        condition = chart.conditions.get(fact.condition)
+        if condition is None:
+            return None
+        path = self.true_facts(fact.intervention).get(fact)
+        if path is not None and len(path) + len(condition.path) > MAX_EDGES:
+            return None
+        if path is None and not self.is_false(fact.intervention, fact.condition):
+            return None
+        supported = fact.intervention in chart.interventions
+        if not (supported or self._trace_finder.is_absent(fact.intervention, chart.traces)):
+            return None
+        return Quadrant.of(true=path is not None, supported=supported)
+
+    def _is_false(self, intervention: str, condition: str) -> bool:
+        # "Disease of the heart" and the like are too broad for anything to be clearly false of.
+        return (
+            bool(self.graph.concepts[condition].codes or self.graph.links_to(condition))
+            and self.distance.far_apart(intervention, condition)
+            and not (self._second_opinion and self._second_opinion.joins(intervention, condition))
+            and self.association.together(intervention, condition).p >= SIGNIFICANCE
+        )

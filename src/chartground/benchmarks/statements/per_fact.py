@@ -1,0 +1,98 @@
+"""The published recipe: four samples for each true fact that a chart supports."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+
+from chartground.benchmarks.statements.findings import Findings
+from chartground.benchmarks.statements.item import Quadrant
+from chartground.benchmarks.statements.labelling import Labeller, Sample
+from chartground.knowledge.graph import Relation
+from chartground.knowledge.paths import Fact
+
+# The paper has 4.6 on average.
+MOST_FACTS_OF_A_CHART = 5
+
+
+class PerFactRecipe:
+    def __init__(self, labeller: Labeller) -> None:
+        self.dropped: Counter[str] = Counter()
+        self._labeller = labeller
+        # Only what this hospital gives can be missed: its name for anything else is unknown.
+        self._given_for: dict[tuple[Relation, str], list[Fact]] = defaultdict(list)
+        self._given_as: dict[Relation, list[str]] = defaultdict(list)
+        for intervention in labeller.association.interventions:
+            facts = labeller.true_facts(intervention)
+            for fact in facts:
+                self._given_for[fact.relation, fact.condition].append(fact)
+            for relation in {fact.relation for fact in facts}:
+                self._given_as[relation].append(intervention)
+
+    def samples(
+        self, charts: Sequence[Findings], allowed: Callable[[Fact], bool], seed: int
+    ) -> list[Sample]:
+        """The samples of one split."""
+        return [
+            sample
+            for chart in charts
+            for sample in self._chart_samples(
+                chart, allowed, random.Random(f"{seed} {chart.context.id}")
+            )
+        ]
+
+    def _chart_samples(
+        self, chart: Findings, allowed: Callable[[Fact], bool], chance: random.Random
+    ) -> list[Sample]:
+        labeller = self._labeller
+        attested = [
+            fact
+            for intervention in chart.interventions
+            for fact in labeller.true_facts(intervention)
+            if labeller.label(chart, fact)
+        ]
+        chance.shuffle(attested)
+        samples: list[Sample] = []
+        for fact in attested:
+            if len(samples) == len(Quadrant) * MOST_FACTS_OF_A_CHART:
+                self.dropped["fact: the chart has enough"] += 1
+                continue
+            used = {sample.fact for sample in samples}
+            wording = chance.getrandbits(30)
+            four = []
+            for label, options in self._options(chart, fact, chance).items():
+                fresh = (each for each in options if each not in used and allowed(each))
+                chosen = next(
+                    (each for each in fresh if labeller.label(chart, each) == label), None
+                )
+                if chosen is None:
+                    self.dropped[f"fact: no {label} sample to go with it"] += 1
+                    break
+                four.append(Sample(chart, chosen, label, wording))
+            else:
+                samples += four
+        return samples
+
+    def _options(
+        self, chart: Findings, fact: Fact, chance: random.Random
+    ) -> dict[Quadrant, Iterable[Fact]]:
+        """Facts to try for each quadrant: about the same condition, and then the chart's others."""
+        relation = fact.relation
+        conditions = [fact.condition, *_shuffled(chart.conditions, chance)]
+        present = _shuffled(chart.interventions, chance)
+        known = self._given_as[relation]
+        return {
+            Quadrant.TRUE_SUPPORTED: [fact],
+            Quadrant.TRUE_UNSUPPORTED: chain.from_iterable(
+                sorted(self._given_for[relation, condition], key=lambda _: chance.random())
+                for condition in conditions
+            ),
+            Quadrant.FALSE_SUPPORTED: (Fact(i, relation, c) for c in conditions for i in present),
+            Quadrant.FALSE_UNSUPPORTED: (
+                Fact(i, relation, c) for c in conditions for i in _shuffled(known, chance)
+            ),
+        }
+
+
+def _shuffled(concepts: Iterable[str], chance: random.Random) -> list[str]:
+    return sorted(concepts, key=lambda _: chance.random())

@@ -1,0 +1,52 @@
+"""From a cohort to the samples of each split."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, get_args
+
+from chartground.benchmarks.items import SPLITS, Split
+from chartground.benchmarks.statements.balanced import balanced_samples
+from chartground.benchmarks.statements.findings import Findings
+from chartground.benchmarks.statements.labelling import Labeller, Sample
+from chartground.benchmarks.statements.per_fact import PerFactRecipe
+from chartground.files.hashing import seeded_rank
+from chartground.knowledge.graph import Graph
+from chartground.knowledge.paths import Fact
+
+Recipe = Literal["balanced", "paper"]
+RECIPES: tuple[Recipe, ...] = get_args(Recipe)
+
+
+def draw_samples(
+    charts: Mapping[Split, Sequence[Findings]],
+    labeller: Labeller,
+    *,
+    recipe: Recipe,
+    unseen_facts: bool,
+    seed: int,
+) -> tuple[dict[Split, list[Sample]], Counter[str]]:
+    """The samples of each split, and the facts that were passed over, by reason."""
+    graph = labeller.graph
+    per_fact = PerFactRecipe(labeller)
+    held_out: set[tuple[str, str]] = set()
+
+    def may_hold_out(fact: Fact) -> bool:
+        # Half of the facts are kept for training, or a large test split would leave it none.
+        return not unseen_facts or seeded_rank(seed, "fact", *_names(fact, graph)) % 2 == 0
+
+    def may_train_on(fact: Fact) -> bool:
+        return not unseen_facts or _names(fact, graph) not in held_out
+
+    samples: dict[Split, list[Sample]] = {}
+    for split in reversed(SPLITS):
+        allowed: Callable[[Fact], bool] = may_train_on if split == "train" else may_hold_out
+        if recipe == "paper":
+            samples[split] = per_fact.samples(charts[split], allowed, seed)
+        else:
+            samples[split] = balanced_samples(charts[split], labeller, allowed, seed)
+        held_out.update(_names(sample.fact, graph) for sample in samples[split])
+    return samples, per_fact.dropped
+
+
+def _names(fact: Fact, graph: Graph) -> tuple[str, str]:
+    return graph.concepts[fact.intervention].name, graph.concepts[fact.condition].name
