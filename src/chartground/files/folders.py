@@ -47,7 +47,7 @@ def whole_folder(out: Path, *, overwrite: bool = False) -> Iterator[Path]:
             partial.mkdir(parents=True)
             yield partial
             check_destination(out, overwrite=overwrite)
-            _move_into_place(partial, target)
+            _move_into_place(partial, target, overwrite=overwrite)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -74,7 +74,10 @@ def _beside(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.{suffix}")
 
 
-def _move_into_place(partial: Path, target: Path) -> None:
+def _move_into_place(partial: Path, target: Path, *, overwrite: bool) -> None:
+    if target.exists() and not overwrite:
+        # This and the rename both fail if another command has filled the folder since the check.
+        target.rmdir()
     if not target.exists():
         partial.rename(target)
         return
