@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from chartground.benchmarks.audit import audit
     from chartground.benchmarks.folder import load_benchmark
     from chartground.benchmarks.statements.build import build_statements
+    from chartground.evaluation.comparison import compare
+    from chartground.evaluation.runner import evaluate
+    from chartground.evaluation.scoring import score
     from chartground.files.errors import InputError
     from chartground.training.errors import TrainingDiverged
     from chartground.training.losses import corfu_loss
@@ -19,8 +22,11 @@ __all__ = [
     "TrainingDiverged",
     "audit",
     "build_statements",
+    "compare",
     "corfu_loss",
+    "evaluate",
     "load_benchmark",
+    "score",
     "train",
 ]
 

@@ -1,0 +1,95 @@
+"""Scores and comparisons as tables."""
+
+from chartground.benchmarks.registry import get_kind
+from chartground.cli.output import print_table, print_text
+from chartground.evaluation.results import Comparison, Scores
+from chartground.evaluation.wording import (
+    UNDEFINED,
+    interval,
+    outcomes_in_words,
+    p_value,
+    percent,
+    shown_metrics,
+    with_interval,
+)
+
+
+def print_scores(scores: Scores, *, slices: bool = False) -> None:
+    kind = get_kind(scores.kind)
+    if not scores.finished:
+        print_text(f"UNFINISHED: {scores.missing:,} items have no output, and count as errored.")
+    size = _size(scores.n, scores.patients, scores.synthetic)
+    print_text(f"{size}: {outcomes_in_words(scores.outcomes)}.")
+    estimates = {
+        kind.metric_info[name].title: scores.metrics[name]
+        for name in shown_metrics(kind, [scores.metrics], headline=False)
+    }
+    print_table(
+        ["Metric", "Value", "95% interval"],
+        (
+            [title, percent(estimate.value), interval(estimate) or UNDEFINED]
+            for title, estimate in estimates.items()
+        ),
+    )
+    if scores.confusion:
+        answers = next(iter(scores.confusion.values()))
+        print_table(
+            ["Key \\ answer", *answers],
+            (
+                [f"{key} {kind.classes[key]}", *row.values()]
+                for key, row in scores.confusion.items()
+            ),
+        )
+    if slices:
+        _print_slices(scores)
+
+
+def print_comparison(comparison: Comparison) -> None:
+    info = get_kind(comparison.kind).metric_info
+    size = _size(comparison.n, comparison.patients, comparison.synthetic)
+    print_text(size + "".join(f", {name}: {value}" for name, value in comparison.where.items()))
+    names = shown_metrics(get_kind(comparison.kind), (run.metrics for run in comparison.runs))
+    names = list(dict.fromkeys([*names, *(row.metric for row in comparison.differences)]))
+    print_table(
+        ["Run", *(info[name].title for name in names), "Outcomes"],
+        (
+            [
+                run.name,
+                *(percent(run.metrics[name].value) for name in names),
+                outcomes_in_words(run.outcomes),
+            ]
+            for run in comparison.runs
+        ),
+    )
+    print_text(f"Each run minus {comparison.reference}, in percentage points:")
+    print_table(
+        ["Run", "Metric", "Difference (95% interval)", "p", "p (Holm)"],
+        (
+            [
+                row.run,
+                info[row.metric].title,
+                with_interval(row, difference=True),
+                p_value(row.p),
+                p_value(row.p_holm),
+            ]
+            for row in comparison.differences
+        ),
+    )
+
+
+def _print_slices(scores: Scores) -> None:
+    kind = get_kind(scores.kind)
+    names = shown_metrics(kind, [scores.metrics])
+    for way, parts in scores.slices.items():
+        print_table(
+            [way, "Items", *(kind.metric_info[name].title for name in names)],
+            (
+                [value, part.n, *(with_interval(part.metrics[name]) for name in names)]
+                for value, part in parts.items()
+            ),
+        )
+
+
+def _size(items: int, patients: int, synthetic: bool) -> str:
+    whom = ("synthetic " if synthetic else "") + ("patient" if patients == 1 else "patients")
+    return f"{items:,} {'item' if items == 1 else 'items'} from {patients:,} {whom}"

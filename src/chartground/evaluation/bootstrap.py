@@ -1,0 +1,57 @@
+"""Intervals and tests from resampling patients, since one patient's items are not independent."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chartground.evaluation.results import Estimate
+
+Values = NDArray[np.float64]
+
+_SEED = 0
+_CELLS_AT_ONCE = 1_000_000
+
+
+def resampled_totals(by_patient: Values, draws: int) -> Values:
+    """Column sums of each resample of the rows. Equal row counts get equal draws, and so pair."""
+    patients = len(by_patient)
+    random = np.random.default_rng(_SEED)
+    step = max(1, _CELLS_AT_ONCE // patients)
+    totals = []
+    for done in range(0, draws, step):
+        size = min(step, draws - done)
+        picks = random.integers(patients, size=(size, patients))
+        picks += patients * np.arange(size)[:, None]
+        times_picked = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+        totals.append(times_picked.astype(np.float64) @ by_patient)
+    return np.concatenate(totals)
+
+
+def estimate(value: Values, resampled: Values, patients: int) -> Estimate:
+    """The percentile interval, over the draws in which the metric has a denominator."""
+    defined = resampled[~np.isnan(resampled)]
+    if np.isnan(value):
+        return Estimate(value=None, low=None, high=None)
+    if patients < 2 or not defined.size:
+        return Estimate(value=float(value), low=None, high=None)
+    low, high = np.quantile(defined, [0.025, 0.975])
+    return Estimate(value=float(value), low=float(low), high=float(high))
+
+
+def two_sided_p(differences: Values) -> float:
+    """Twice the share of draws on the rarer side of zero, with one added so that it is never 0."""
+    defined = differences[~np.isnan(differences)].round(12)
+    rarer = min(np.count_nonzero(defined <= 0), np.count_nonzero(defined >= 0))
+    return min(1.0, 2 * (int(rarer) + 1) / (defined.size + 1))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm's step-down correction. A test that could not be made is not part of the family."""
+    tested = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    corrected: list[float | None] = [None] * len(p_values)
+    highest = 0.0
+    for rank, (p, index) in enumerate(tested):
+        highest = max(highest, min(1.0, p * (len(tested) - rank)))
+        corrected[index] = highest
+    return corrected

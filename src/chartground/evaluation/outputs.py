@@ -1,0 +1,115 @@
+"""A run's `outputs*.jsonl`: one line an item, appended as replies arrive."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from chartground.files.errors import InputError, first_problem
+from chartground.files.folders import whole_file
+from chartground.files.stored import write_lines
+from chartground.models.interface import Reply, Status
+
+_SECONDS_BETWEEN_SYNCS = 5
+
+
+class Output(BaseModel, frozen=True):
+    id: str
+    output: str | None
+    status: Status = "ok"
+    # JSON has no infinity, so an impossible choice is null.
+    logprobs: dict[str, float | None] | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    error: str | None = None
+
+    @classmethod
+    def of(cls, reply: Reply) -> Self:
+        return cls(
+            id=reply.id,
+            output=_encodable(reply.text),
+            status=reply.status,
+            logprobs=dict(reply.logprobs) if reply.logprobs else None,
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+            error=reply.error and _encodable(reply.error),
+        )
+
+
+def read_outputs(folder: Path) -> Iterator[Output]:
+    """Each item's output, once. A last line that a kill tore is left out."""
+    seen: set[str] = set()
+    for path in _output_files(folder):
+        for number, output in _read_file(path):
+            if output.id in seen:
+                raise InputError(
+                    f"{path}, line {number}, is a second output for item {output.id}. "
+                    "Delete one of them."
+                )
+            seen.add(output.id)
+            yield output
+
+
+def keep_only_results(folder: Path) -> set[str]:
+    """Drop torn and errored lines, so that those items are asked again. Returns the others' ids."""
+    done = {output.id for output in read_outputs(folder) if output.status != "errored"}
+    for path in _output_files(folder):
+        with whole_file(path) as partial:
+            write_lines(partial, (output for _, output in _read_file(path) if output.id in done))
+            # Unsynced, a power cut just after the rename could leave an empty file.
+            with partial.open("ab") as file:
+                os.fsync(file.fileno())
+    return done
+
+
+def append_outputs(folder: Path, rank: int, replies: Iterable[Reply]) -> Iterator[Reply]:
+    """Write each reply to this process's own file before passing it on."""
+    path = folder / (f"outputs-{rank}.jsonl" if rank else "outputs.jsonl")
+    synced = time.monotonic()
+    for reply in replies:
+        try:
+            with path.open("ab") as file:
+                file.write(Output.of(reply).model_dump_json().encode() + b"\n")
+                if time.monotonic() - synced > _SECONDS_BETWEEN_SYNCS:
+                    file.flush()
+                    os.fsync(file.fileno())
+                    synced = time.monotonic()
+        except OSError as error:
+            raise InputError(
+                f"Could not write {path}: {error.strerror}. Check the permissions and free space, "
+                "then run the same command again to resume."
+            ) from error
+        yield reply
+
+
+def _output_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("outputs*.jsonl"))
+
+
+def _read_file(path: Path) -> Iterator[tuple[int, Output]]:
+    damage = None
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"Could not read {path}: {error.strerror}. Restore the file.") from error
+    with file:
+        for number, line in enumerate(file, start=1):
+            if not line.strip():
+                continue
+            if damage:
+                raise InputError(damage)
+            try:
+                yield number, Output.model_validate_json(line)
+            except ValidationError as error:
+                damage = (
+                    f"{path}, line {number}, is damaged ({first_problem(error)}). "
+                    "Delete that line, and eval will ask for the item again."
+                )
+
+
+def _encodable(text: str) -> str:
+    """A server can send half of a surrogate pair, which no UTF-8 file can hold."""
+    return text.encode(errors="backslashreplace").decode()

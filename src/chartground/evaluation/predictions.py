@@ -1,0 +1,69 @@
+"""Outputs that another harness made."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from chartground.benchmarks.folder import CONTEXTS, Benchmark
+from chartground.benchmarks.items import SPLITS, Context, Item
+from chartground.evaluation.outputs import Output
+from chartground.files.errors import InputError
+
+
+def read_predictions(path: Path, benchmark: Benchmark, split: str) -> list[Output]:
+    """The file's outputs, each of which belongs to exactly one item of the split."""
+    # Scoring a run needs no table reader, and starts faster without it.
+    from chartground.files.tables import read_rows
+
+    known = _verified_ids(benchmark, split)
+    lines: dict[str, int] = {}
+    outputs = []
+    for row in read_rows(path, required=("id", "output")):
+        item_id, place = row["id"].strip(), f"{path}, line {row.line}"
+        if item_id in lines:
+            raise InputError(
+                f"{place}, repeats the id '{item_id}' of line {lines[item_id]}. "
+                "Keep one prediction for each item."
+            )
+        if item_id not in known:
+            raise InputError(f"{place}: {_why_unknown(item_id, benchmark, split)}")
+        lines[item_id] = row.line
+        outputs.append(Output(id=item_id, output=row["output"]))
+    if not outputs:
+        raise InputError(f'{path} has no predictions. Write one {{"id", "output"}} on each line.')
+    return outputs
+
+
+def _verified_ids(benchmark: Benchmark, split: str) -> set[str]:
+    items = benchmark.items(split)
+    remedy = "so a prediction may be for other content. Restore the file, or build again."
+    for item in items:
+        if item.content_hash() != item.id:
+            raise InputError(
+                f"{benchmark.path / f'{split}.jsonl'}: item {item.id} was changed after it got "
+                f"its id, {remedy}"
+            )
+    for context_id in dict.fromkeys(item.context_id for item in items):
+        if Context.of(benchmark.contexts[context_id]).id != context_id:
+            raise InputError(
+                f"{benchmark.path / CONTEXTS}: chart {context_id} was changed after it got its id, "
+                f"{remedy}"
+            )
+    return _ids(items)
+
+
+def _why_unknown(item_id: str, benchmark: Benchmark, split: str) -> str:
+    for other in SPLITS:
+        on_disk = (benchmark.path / f"{other}.jsonl").is_file()
+        if other != split and on_disk and item_id in _ids(benchmark.iter_items(other)):
+            return (
+                f"item '{item_id}' is in the {other} split, not in {split}. "
+                f"Pass --split {other}, or keep one split in the file."
+            )
+    return (
+        f"{benchmark.path} has no item with the id '{item_id}'. Ids change with the content, so "
+        "score the benchmark that the predictions were made from, or make them again."
+    )
+
+
+def _ids(items: Iterable[Item]) -> set[str]:
+    return {item.id for item in items}

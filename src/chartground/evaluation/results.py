@@ -1,0 +1,91 @@
+"""What scoring gives. Rates are fractions, and None where there is no denominator."""
+
+from pydantic import BaseModel
+
+from chartground.files.provenance import Sensitivity
+
+NO_ANSWER = "no answer"
+
+
+class Estimate(BaseModel, frozen=True):
+    """A value and its 95% interval, from a bootstrap over patients. One patient gives none."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class Outcomes(BaseModel, frozen=True):
+    """Every item has exactly one outcome. All but `answered` count as wrong."""
+
+    answered: int = 0
+    unparsed: int = 0
+    abstained: int = 0
+    truncated: int = 0
+    too_long: int = 0
+    errored: int = 0
+
+
+class Slice(BaseModel, frozen=True):
+    n: int
+    patients: int
+    metrics: dict[str, Estimate]
+
+
+class Tokens(BaseModel, frozen=True):
+    """Sums over the replies, where the model reports them."""
+
+    input: int | None = None
+    output: int | None = None
+
+
+class Scores(BaseModel, frozen=True):
+    n: int
+    outcomes: Outcomes
+    metrics: dict[str, Estimate]
+    kind: str
+    patients: int
+    # Items with no output at all, as in an unfinished run. They are among the `errored`.
+    missing: int
+    finished: bool
+    # Counts by key, then by answer. Empty where answers are not classes.
+    confusion: dict[str, dict[str, int]]
+    # By way of slicing, then by value.
+    slices: dict[str, dict[str, Slice]]
+    tokens: Tokens
+    synthetic: bool = False
+    sensitivity: Sensitivity = "restricted"
+
+    def values(self) -> dict[str, float | None]:
+        """The metrics without their intervals."""
+        return {name: estimate.value for name, estimate in self.metrics.items()}
+
+
+class ComparedRun(BaseModel, frozen=True):
+    """A run's own scores on the items that were compared."""
+
+    name: str
+    outcomes: Outcomes
+    metrics: dict[str, Estimate]
+
+
+class Difference(Estimate, frozen=True):
+    """`run` minus the reference. `p_holm` is corrected over all differences of the comparison."""
+
+    run: str
+    metric: str
+    p: float | None
+    p_holm: float | None
+
+
+class Comparison(BaseModel, frozen=True):
+    kind: str
+    reference: str
+    n: int
+    patients: int
+    draws: int
+    where: dict[str, str]
+    synthetic: bool
+    runs: list[ComparedRun]
+    differences: list[Difference]
+    warnings: list[str]

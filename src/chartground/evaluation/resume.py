@@ -1,0 +1,79 @@
+"""What must stay the same for a run to be continued."""
+
+import hashlib
+from dataclasses import astuple
+
+from pydantic import BaseModel
+
+from chartground.benchmarks.folder import Benchmark
+from chartground.files.errors import InputError
+from chartground.files.hashing import hash_value
+from chartground.models.interface import Mode
+
+
+class SplitDigest(BaseModel, frozen=True):
+    """Hashes of a whole split, whatever part of it a run covers."""
+
+    split: str
+    size: int
+    items: str
+    prompts: str
+
+
+class ResumeKey(BaseModel, frozen=True):
+    """All that decides the outputs. Concurrency, retries and the number of processes do not."""
+
+    model: dict[str, str]
+    adapter: str | None
+    # None for a baseline, which answers alike in either.
+    mode: Mode | None
+    max_tokens: int | None
+    max_context: int | None
+    benchmark: SplitDigest
+
+
+def digest_split(benchmark: Benchmark, split: str) -> SplitDigest:
+    items, prompts = hashlib.sha256(), hashlib.sha256()
+    ids: set[str] = set()
+    for item in benchmark.iter_items(split):
+        if item.id in ids:
+            raise InputError(
+                f"{benchmark.path / f'{split}.jsonl'} has item {item.id} twice. "
+                "Delete one, or build the benchmark again."
+            )
+        ids.add(item.id)
+        chart = benchmark.contexts[item.context_id]
+        items.update(hash_value([item.id, item.content_hash(), chart]).encode())
+        prompts.update(hash_value(astuple(benchmark.kind.prompt(item, chart))).encode())
+    if not ids:
+        raise InputError(
+            f"The {split} split of {benchmark.path} is empty. Choose another --split, "
+            "or build with other --ratios."
+        )
+    return SplitDigest(
+        split=split, size=len(ids), items=items.hexdigest(), prompts=prompts.hexdigest()
+    )
+
+
+def differences(then: ResumeKey, now: ResumeKey) -> list[str]:
+    """What has changed, in words."""
+    settings = {
+        "split": (then.benchmark.split, now.benchmark.split),
+        "adapter": (then.adapter, now.adapter),
+        "mode": (then.mode, now.mode),
+        "--max-tokens": (then.max_tokens, now.max_tokens),
+        "--max-context": (then.max_context, now.max_context),
+        **{
+            f"model ({name})": (then.model.get(name), now.model.get(name))
+            for name in sorted({*then.model, *now.model})
+        },
+    }
+    found = [
+        f"the {name} was {old or 'none'} and is now {new or 'none'}"
+        for name, (old, new) in settings.items()
+        if old != new
+    ]
+    if then.benchmark.split == now.benchmark.split and then.benchmark != now.benchmark:
+        same_items = then.benchmark.items == now.benchmark.items
+        found.append("the prompts differ" if same_items else "the benchmark's items differ")
+    return found

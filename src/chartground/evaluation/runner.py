@@ -1,0 +1,234 @@
+"""Ask a model every item of a split, and keep each reply as it arrives."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+
+from chartground.benchmarks.folder import Benchmark, load_benchmark
+from chartground.evaluation.baseline import PREFIX, BaselineModel
+from chartground.evaluation.folder import METRICS, Run, RunManifest, create_run, holds_run, locked
+from chartground.evaluation.outputs import append_outputs, keep_only_results, read_outputs
+from chartground.evaluation.results import Scores
+from chartground.evaluation.resume import ResumeKey, differences, digest_split
+from chartground.files.errors import InputError
+from chartground.files.folders import MANIFEST
+from chartground.files.hashing import hash_file, hash_value
+from chartground.files.progress import log, progress
+from chartground.files.provenance import strictest
+from chartground.files.stored import write_json
+from chartground.models.adapter import adapter_sensitivity
+from chartground.models.interface import Mode, Model, ModelOptions, ModelUnavailable, Request
+from chartground.models.load import load_model
+from chartground.models.processes import process_count, process_rank, together
+
+
+def evaluate(
+    benchmark: str | Path | Benchmark,
+    model: str | Path | Model,
+    out: str | Path,
+    *,
+    split: str = "test",
+    limit: int | None = None,
+    adapter: str | Path | None = None,
+    mode: Mode | None = None,
+    name: str | None = None,
+    device: str = "auto",
+    dtype: str = "auto",
+    max_tokens: int | None = None,
+    max_context: int | None = None,
+    concurrency: int = 16,
+    allow_hosts: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Scores:
+    """Run a model on a benchmark and score it. The same call again resumes.
+
+    `limit` takes the first items of the split, and a larger one later extends the run. `name`
+    labels the run in comparisons and reports. Under `accelerate launch` every process must call it.
+    """
+    out = Path(out)
+    options = ModelOptions(
+        adapter=Path(adapter) if adapter else None,
+        device=device,
+        dtype=dtype,
+        max_context=max_context,
+        max_tokens=max_tokens,
+        concurrency=concurrency,
+        allow_hosts=(allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts),
+    )
+    with together():
+        _check_arguments(out, limit, options)
+        source = load_benchmark(benchmark)
+        loaded, wanted = _plan(source, model, options, split, limit, mode, name)
+    with ExitStack() as until_scored:
+        with together():
+            if process_rank() == 0:
+                if overwrite or not holds_run(out):
+                    create_run(out, wanted, source, options.adapter, overwrite=overwrite)
+                until_scored.enter_context(locked(out))
+                _prepare_to_continue(Run(out), wanted)
+        with together():
+            run = Run(out)
+            _check_same_key(run, wanted)
+            share = _own_share(run)
+        with together():
+            _ask(run, loaded, share)
+        if process_rank() == 0:
+            write_json(out / METRICS, run.scores)
+        return run.scores
+
+
+def _check_arguments(out: Path, limit: int | None, options: ModelOptions) -> None:
+    """Refuse what can be refused before a model takes minutes to load."""
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit is {limit}. Give 1 or more, or leave it out for every item.")
+    if options.adapter and not options.adapter.is_dir():
+        raise InputError(f"The adapter {options.adapter} is not a folder. Check the path.")
+    if holds_run(out):
+        with locked(out) if process_rank() == 0 else nullcontext():
+            return
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(
+            f"{out} already exists and is not a run folder, so it is left alone. "
+            "Choose another --out."
+        )
+
+
+def _plan(
+    benchmark: Benchmark,
+    model: str | Path | Model,
+    options: ModelOptions,
+    split: str,
+    limit: int | None,
+    mode: Mode | None,
+    name: str | None,
+) -> tuple[Model, RunManifest]:
+    digest = digest_split(benchmark, split)
+    sensitivity = strictest(benchmark.manifest.sensitivity, adapter_sensitivity(options.adapter))
+    loaded = _load(model, benchmark, split, options)
+    mode = _choose_mode(loaded, benchmark, split, mode)
+    identity = dict(loaded.identity)
+    spec = model if isinstance(model, str | Path) else identity.get("name", type(model).__name__)
+    return loaded, RunManifest(
+        kind=benchmark.kind.name,
+        name=name,
+        model=str(spec),
+        adapter=str(options.adapter) if options.adapter else None,
+        benchmark=str(benchmark.path),
+        split=split,
+        mode=mode,
+        n=min(limit or digest.size, digest.size),
+        sensitivity=sensitivity,
+        allowed_hosts=sorted(set(options.allow_hosts)),
+        key=ResumeKey(
+            model=identity,
+            adapter=_hash_adapter(options.adapter) if options.adapter else None,
+            mode=mode,
+            max_tokens=options.max_tokens,
+            max_context=options.max_context,
+            benchmark=digest,
+        ),
+    )
+
+
+def _load(
+    model: str | Path | Model, benchmark: Benchmark, split: str, options: ModelOptions
+) -> Model:
+    if not isinstance(model, str | Path):
+        return model
+    spec = str(model)
+    if not spec.startswith(PREFIX):
+        return load_model(spec, options, sensitivity=benchmark.manifest.sensitivity)
+    if options.adapter:
+        raise InputError(f"{spec} has no weights for --adapter to change. Leave the adapter out.")
+    return BaselineModel(spec, benchmark, split)
+
+
+def _choose_mode(model: Model, benchmark: Benchmark, split: str, asked: Mode | None) -> Mode | None:
+    item = next(benchmark.iter_items(split))
+    choices = benchmark.kind.prompt(item, benchmark.contexts[item.context_id]).choices
+    possible = [mode for mode in model.modes if choices or mode == "generate"]
+    if asked is None:
+        return None if isinstance(model, BaselineModel) else possible[0]
+    if asked not in possible:
+        raise InputError(
+            f"This model can't answer this benchmark in mode '{asked}'. "
+            f"Use --mode {' or '.join(possible)}."
+        )
+    return asked
+
+
+def _hash_adapter(folder: Path) -> str:
+    return hash_value([hash_file(path) for path in sorted(folder.glob("adapter_model*"))])
+
+
+def _check_same_key(run: Run, wanted: RunManifest) -> None:
+    if changes := differences(run.manifest.key, wanted.key):
+        raise InputError(
+            f"{run.path} holds another run, so it can't be resumed: {'; '.join(changes)}. "
+            "Choose another --out, or pass --overwrite to start again."
+        )
+
+
+def _prepare_to_continue(run: Run, wanted: RunManifest) -> None:
+    _check_same_key(run, wanted)
+    if wanted.n < run.manifest.n:
+        raise InputError(
+            f"{run.path} already covers {run.manifest.n} items, more than --limit {wanted.n}. "
+            "Raise the limit, choose another --out, or pass --overwrite to start again."
+        )
+    done = len(keep_only_results(run.path))
+    if done < wanted.n:
+        (run.path / METRICS).unlink(missing_ok=True)
+    if done:
+        log.info("Resuming %s: %d of %d items are done.", run.path, done, wanted.n)
+    changes = {
+        "n": wanted.n,
+        "name": wanted.name or run.manifest.name,
+        "sensitivity": strictest(run.manifest.sensitivity, wanted.sensitivity),
+        "allowed_hosts": sorted({*run.manifest.allowed_hosts, *wanted.allowed_hosts}),
+    }
+    write_json(run.path / MANIFEST, run.manifest.model_copy(update=changes))
+
+
+def _own_share(run: Run) -> set[str]:
+    """The items left to this process. A chart is never split, so that it is computed once."""
+    done = {output.id for output in read_outputs(run.path)}
+    charts: dict[str, int] = {}
+    rank, processes = process_rank(), process_count()
+    return {
+        item.id
+        for item in run.items()
+        if item.id not in done
+        and charts.setdefault(item.context_id, len(charts)) % processes == rank
+    }
+
+
+def _ask(run: Run, model: Model, share: set[str]) -> None:
+    if not share:
+        return
+    replies = model.answer(_requests(run, share), run.manifest.mode or "generate")
+    errors = []
+    whose = f" (process 1 of {process_count()})" if process_count() > 1 else ""
+    try:
+        with progress(f"Answering{whose}", len(share)) as advance:
+            for reply in append_outputs(run.path, process_rank(), replies):
+                advance(1)
+                if reply.status == "errored":
+                    errors.append(reply.error)
+    except ModelUnavailable as error:
+        raise ModelUnavailable(
+            f"{error} The replies so far are kept in {run.path}: the same command resumes."
+        ) from None
+    if errors:
+        log.warning(
+            "%d items errored, and the same command asks for them again. The first error: %s",
+            len(errors),
+            errors[0],
+        )
+
+
+def _requests(run: Run, ids: set[str]) -> Iterator[Request]:
+    for item in run.items():
+        if item.id in ids:
+            chart = run.benchmark.contexts[item.context_id]
+            yield Request(item.id, item.context_id, run.kind.prompt(item, chart))

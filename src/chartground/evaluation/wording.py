@@ -1,0 +1,99 @@
+"""Figures and names as tables and pages show them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from chartground.benchmarks.kind import Kind
+from chartground.evaluation.folder import Run
+from chartground.evaluation.results import Estimate, Outcomes
+from chartground.models.adapter import read_adapter_manifest
+from chartground.models.load import is_served
+
+UNDEFINED = "n/a"
+
+
+def percent(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{100 * value:.1f}%"
+
+
+def points(value: float | None) -> str:
+    """A difference between two rates, in percentage points."""
+    if value is None:
+        return UNDEFINED
+    return f"{100 * value:+.1f}" if round(100 * value, 1) else "0.0"
+
+
+def interval(estimate: Estimate, *, difference: bool = False) -> str:
+    if estimate.low is None or estimate.high is None:
+        return ""
+    if difference:
+        return f"{points(estimate.low)} to {points(estimate.high)}"
+    return f"{100 * estimate.low:.1f} to {100 * estimate.high:.1f}"
+
+
+def with_interval(estimate: Estimate, *, difference: bool = False) -> str:
+    value = points(estimate.value) if difference else percent(estimate.value)
+    bounds = interval(estimate, difference=difference)
+    return f"{value} ({bounds})" if bounds else value
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return UNDEFINED
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def outcomes_in_words(outcomes: Outcomes) -> str:
+    counts = outcomes.model_dump().items()
+    return ", ".join(
+        f"{count:,} {name.replace('_', ' ')}"
+        for name, count in counts
+        if count or name == "answered"
+    )
+
+
+def shown_metrics(
+    kind: Kind[Any], results: Iterable[Mapping[str, Estimate]], *, headline: bool = True
+) -> list[str]:
+    """The headline metrics or all of them. A worst case is there exactly when it differs."""
+    results = list(results)
+    return [
+        name
+        for name, info in kind.metric_info.items()
+        if (
+            any(result[name].value != result[info.worst_case_of].value for result in results)
+            if info.worst_case_of
+            else info.headline or not headline
+        )
+    ]
+
+
+def model_name(spec: str) -> str:
+    """A model's name without the folders or the server around it."""
+    if is_served(spec):
+        return spec.partition(":")[2].partition("@http")[0].rstrip("/").rpartition("/")[2]
+    return PurePath(spec).name or spec
+
+
+def run_names(runs: Sequence[Run], *, by_folder: bool = True) -> list[str]:
+    """A distinct name for each run. Runs of one model are told apart by folder, or by number."""
+    names = [_own_name(run) for run in runs]
+    folders = [run.path.resolve().name for run in runs]
+    repeated = {name for name, count in Counter(names).items() if count > 1}
+    use_folders = by_folder and len(set(zip(names, folders, strict=True))) == len(runs)
+    return [
+        f"{name} ({folder if use_folders else f'run {number}'})" if name in repeated else name
+        for number, (name, folder) in enumerate(zip(names, folders, strict=True), start=1)
+    ]
+
+
+def _own_name(run: Run) -> str:
+    if run.manifest.name:
+        return run.manifest.name
+    name = model_name(run.manifest.model)
+    if run.manifest.adapter is None:
+        return name
+    adapter = read_adapter_manifest(run.adapter_copy)
+    return f"{name} + {adapter.method if adapter else 'adapter'}"
