@@ -31,7 +31,7 @@ MARKER = "SYNTHETIC.txt"
 _MARKER_TEXT = (
     "chartground sample hospital\n"
     "Every patient, order, result and note in this folder is synthetic. None describes a real\n"
-    "person. Delete this file if you add real records, since it marks the folder as safe to share.\n"
+    "person. This file marks the folder as safe to share: delete it if you add real records.\n"
 )
 _OPTIONAL_TABLES = ("labevents", "poe", "radiology")
 

@@ -70,7 +70,7 @@ def _front_page(note: NoteWriter, stay: Stay, complaint: str) -> None:
     note.start("chief_complaint")
     note.write(capitalised(complaint))
     if stay.procedures or note.random.random() < 0.7:
-        note.start("procedures")
+        note.start("major_surgical_or_invasive_procedure")
         for line in [note.name(procedure) for procedure in stay.procedures] or ["None"]:
             note.write(capitalised(line))
 
@@ -112,7 +112,7 @@ def _findings(note: NoteWriter, stay: Stay, labs: Sequence[LabDraw]) -> None:
 
 def _hospital_course(note: NoteWriter, stay: Stay, written: set[Drug], traps: Traps) -> None:
     reason, *others = stay.problems
-    note.start("hospital_course")
+    note.start("brief_hospital_course")
     sentences = [WARD_SENTENCE] if stay.full_size else []
     sentences.append(note.sentence("acute", condition=note.name(reason.condition)))
     if drugs := _listed(note, reason, written):
