@@ -70,6 +70,8 @@ class PreferencePair:
 
 class Kind(ABC, Generic[ItemType]):
     name: ClassVar[str]
+    # What the model is shown and asked, in words for a clinician.
+    description: ClassVar[str]
     item_type: type[ItemType]
     # The first is the one that models are ranked and checkpoints are chosen by.
     metric_info: ClassVar[Mapping[str, MetricInfo]]

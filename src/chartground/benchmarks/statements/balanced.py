@@ -22,9 +22,9 @@ SIZE_TOLERANCE = 1.25
 # A chart gets at most this many supported statements, and as many unsupported ones.
 MOST_OF_EACH_SIDE = 10
 # By how many a chart's supported and unsupported statements may differ.
-LARGEST_TILT = 3
+LARGEST_TILT = 2
 # By how many pairs a condition's true and false statements may differ.
-LARGEST_SURPLUS = 3
+LARGEST_SURPLUS = 5
 _PARTNERS_COMPARED = 4
 
 

@@ -23,6 +23,11 @@ _WORD_LIMITS = (150, 300, 600, 1200)
 
 class Statements(Kind[StatementItem]):
     name = "statements"
+    description = (
+        "The model reads a patient's chart and one statement about a drug or procedure and a "
+        "condition. It says whether the statement is true in medicine, and whether this chart "
+        "supports it: whether the patient has the condition and received the drug or procedure."
+    )
     item_type = StatementItem
     metric_info = METRIC_INFO
     classes = {label.value: label.in_words for label in Quadrant}  # noqa: RUF012

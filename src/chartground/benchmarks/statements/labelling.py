@@ -7,7 +7,7 @@ from chartground.benchmarks.statements.association import SIGNIFICANCE, Associat
 from chartground.benchmarks.statements.findings import ChartReader, Findings
 from chartground.benchmarks.statements.item import Quadrant
 from chartground.knowledge.distance import Distance
-from chartground.knowledge.graph import Graph
+from chartground.knowledge.graph import INDICATIONS, Graph
 from chartground.knowledge.paths import MAX_EDGES, Fact, true_facts
 
 
@@ -46,10 +46,14 @@ class Labeller:
         return Quadrant.of(true=path is not None, supported=supported)
 
     def _is_false(self, intervention: str, condition: str) -> bool:
-        # "Disease of the heart" and the like are too broad for anything to be clearly false of.
         return (
-            bool(self.graph.concepts[condition].codes or self.graph.links_to(condition))
+            not self._is_mere_grouping(condition)
             and self.distance.far_apart(intervention, condition)
             and not (self._second_opinion and self._second_opinion.joins(intervention, condition))
             and self.association.together(intervention, condition).p >= SIGNIFICANCE
         )
+
+    def _is_mere_grouping(self, condition: str) -> bool:
+        """Nothing is clearly false of a heading as broad as "blood disorder"."""
+        has_uses = any(edge.relation in INDICATIONS for edge in self.graph.links_to(condition))
+        return not (has_uses or self.graph.concepts[condition].codes)
