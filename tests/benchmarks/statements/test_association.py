@@ -1,0 +1,21 @@
+import random
+
+import pytest
+from scipy.stats import fisher_exact
+
+from chartground.benchmarks.statements.association import Association
+from chartground.benchmarks.statements.findings import LinkedStay
+
+
+@pytest.mark.parametrize("table", [[[8, 2], [5, 35]], [[0, 6], [9, 20]], [[30, 0], [0, 1]]])
+def test_the_test_of_association_is_fisher_s(table):
+    stays = [
+        LinkedStay(None, {condition: None}, {drug: None})
+        for drug, row in zip(["drug", "other"], table, strict=True)
+        for condition, count in zip(["disease", "other"], row, strict=True)
+        for _ in range(count)
+    ]
+    random.Random(0).shuffle(stays)
+    together = Association(stays).together("drug", "disease")
+    assert together.observed == table[0][0]
+    assert together.p == pytest.approx(fisher_exact(table, alternative="greater").pvalue)

@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from chartground import audit
+from chartground.benchmarks.probes import Case, probe
+from tests.support.benchmarks import write_toy_benchmark
+from tests.support.commands import assert_refused, chartground
+
+
+def failed(folder):
+    return {check.name for check in audit(folder).checks if check.status == "fail"}
+
+
+def rewrite(folder, split, change):
+    path = folder / f"{split}.jsonl"
+    items = [json.loads(line) for line in path.read_text().splitlines()]
+    path.write_text("".join(json.dumps(item | change(item)) + "\n" for item in items))
+
+
+@pytest.fixture
+def clean(tmp_path):
+    """A benchmark in which every statement is the same, so that nothing can be guessed."""
+    folder = write_toy_benchmark(tmp_path / "toy", patients=(10, 2, 10))
+    for split in ("train", "validation", "test"):
+        rewrite(folder, split, lambda _: {"statement": "S", "intervention": "I", "condition": "C"})
+    assert not failed(folder)
+    return folder
+
+
+def test_a_patient_in_two_splits_fails(clean):
+    rewrite(clean, "test", lambda _: {"patient_id": "patient-0"})
+    assert failed(clean) == {"shared_patients"}
+
+
+def test_a_train_item_copied_to_test_fails(clean):
+    with (clean / "test.jsonl").open("a") as file:
+        file.write((clean / "train.jsonl").read_text().splitlines()[0] + "\n")
+    assert failed(clean) == {"shared_patients", "shared_charts", "duplicates"}
+
+
+@pytest.mark.parametrize("field", ["intervention", "condition", "statement"])
+def test_giving_away_support_fails_and_giving_away_truth_does_not(clean, field):
+    for split in ("train", "test"):
+        rewrite(clean, split, lambda item: {field: "yes" if item["label"] < "Q3" else "no"})
+    assert not failed(clean)
+    for split in ("train", "test"):
+        rewrite(clean, split, lambda item: {field: "yes" if item["label"] in "Q1 Q3" else "no"})
+    assert f"probe_{field}" in failed(clean)
+
+
+def test_a_chart_whose_size_gives_away_support_fails(clean):
+    path = clean / "contexts.jsonl"
+    contexts = [json.loads(line) for line in path.read_text().splitlines()]
+    longer = [{"id": f"{each['id']}+", "text": each["text"] * 5} for each in contexts]
+    path.write_text("".join(json.dumps(each) + "\n" for each in contexts + longer))
+    for split in ("train", "test"):
+        rewrite(
+            clean, split, lambda i: {"context_id": i["context_id"] + "+" * (i["label"] in "Q1 Q3")}
+        )
+    assert failed(clean) == {"probe_chart_size"}
+
+
+def test_a_probe_with_no_train_split_still_finds_a_shortcut():
+    cases = [Case(f"p{n // 2}", {f"word{n % 2}": 1.0}, str(n % 2)) for n in range(40)]
+    score = probe([], cases)
+    assert (score.value, score.low, score.chance) == (1, 1, 0.5)
+
+
+def test_the_command_exits_by_its_verdict(clean, tmp_path):
+    passed = chartground("audit", clean, "--json")
+    assert (passed.returncode, json.loads(passed.stdout)["passed"]) == (0, True)
+    rewrite(clean, "test", lambda _: {"patient_id": "patient-0"})
+    assert chartground("audit", clean).returncode == 1
+    assert_refused(chartground("audit", tmp_path / "missing"), "not a benchmark folder")

@@ -1,0 +1,58 @@
+import pytest
+
+from chartground import InputError
+from chartground.knowledge.folder import read_knowledge_folder, write_knowledge_folder
+from chartground.records.admission import Code
+from tests.support.graphs import concept, graph
+
+CONCEPTS = (
+    "id\tkind\tname\tsynonyms\tcodes\nd\tdrug\tD\t\t\nc\tcondition\tC\tc1| c2\tICD9CM:011.7\n"
+)
+EDGES = "subject\trelation\tobject\tsource\nd\ttreats\tc\ttest\n"
+
+
+def read(folder, concepts=CONCEPTS, edges=EDGES):
+    (folder / "concepts.tsv").write_text(concepts)
+    (folder / "edges.tsv").write_text(edges)
+    return read_knowledge_folder(folder)
+
+
+def test_codes_lose_their_dots_and_keep_their_zeros(tmp_path):
+    condition = read(tmp_path).concepts["c"]
+    assert condition.codes == (Code("ICD9CM", "0117"),)
+    assert condition.synonyms == ("c1", "c2")
+
+
+def test_a_written_folder_reads_back_the_same(tmp_path):
+    concepts = [
+        concept("drug", '"quoted" name', "NDC:00012345678", synonyms=("NA", "é, ü")),
+        concept("condition", "null", "ICD10CM:I50"),
+    ]
+    written = graph(concepts, '"quoted" name > treats > null')
+    write_knowledge_folder(tmp_path, written)
+    back = read_knowledge_folder(tmp_path)
+    assert (back.concepts, back.edges) == (written.concepts, written.edges)
+
+
+@pytest.mark.parametrize(
+    ("concept_row", "edge_row", "message"),
+    [
+        ("x\tpill\tX\t\t\n", "", "concepts.tsv, line 4: 'pill' is not a kind"),
+        ("x\tdrug\t\t\t\n", "", "line 4: the name is empty"),
+        ("d\tdrug\tOther\t\t\n", "", "line 4: the id 'd' is used twice"),
+        ("x\tcondition\tX\t\tI50\n", "", "line 4: 'I50' is not a code"),
+        ("", "d\tcures\tc\t\n", "edges.tsv, line 3: 'cures' is not a relation"),
+        ("", "d\ttreats\tx\t\n", "line 3: no concept has the id 'x'"),
+        ("", "c\ttreats\td\t\n", "Swap the subject and the object"),
+        ("", "d\tis_a\tc\t\n", "is_a can't join"),
+    ],
+)
+def test_a_bad_row_is_named(tmp_path, concept_row, edge_row, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, CONCEPTS + concept_row, EDGES + edge_row)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    (tmp_path / "concepts.tsv").write_text(CONCEPTS)
+    with pytest.raises(InputError, match=r"has no edges\.tsv"):
+        read_knowledge_folder(tmp_path)
