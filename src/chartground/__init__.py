@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from chartground.evaluation.runner import evaluate
     from chartground.evaluation.scoring import score
     from chartground.files.errors import InputError
+    from chartground.reports.page import report
     from chartground.training.errors import TrainingDiverged
     from chartground.training.losses import corfu_loss
     from chartground.training.train import train
@@ -26,6 +27,7 @@ __all__ = [
     "corfu_loss",
     "evaluate",
     "load_benchmark",
+    "report",
     "score",
     "train",
 ]

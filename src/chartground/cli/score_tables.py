@@ -5,6 +5,7 @@ from chartground.cli.output import print_table, print_text
 from chartground.evaluation.results import Comparison, Scores
 from chartground.evaluation.wording import (
     UNDEFINED,
+    counted,
     interval,
     outcomes_in_words,
     p_value,
@@ -91,5 +92,5 @@ def _print_slices(scores: Scores) -> None:
 
 
 def _size(items: int, patients: int, synthetic: bool) -> str:
-    whom = ("synthetic " if synthetic else "") + ("patient" if patients == 1 else "patients")
-    return f"{items:,} {'item' if items == 1 else 'items'} from {patients:,} {whom}"
+    whom = "synthetic patient" if synthetic else "patient"
+    return f"{counted(items, 'item')} from {counted(patients, whom)}"

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from chartground.benchmarks.bootstrap import resampled_totals
 from chartground.benchmarks.kind import Kind
-from chartground.evaluation.bootstrap import estimate, holm, resampled_totals, two_sided_p
 from chartground.evaluation.folder import Run
-from chartground.evaluation.grading import GradedItem, tallies_by_patient
+from chartground.evaluation.grading import GradedItem
 from chartground.evaluation.results import ComparedRun, Comparison, Difference
 from chartground.evaluation.scoring import unfinished_notice
+from chartground.evaluation.statistics import estimate, holm, two_sided_p
 from chartground.evaluation.summary import count_outcomes, measure
 from chartground.evaluation.wording import run_names, shown_metrics
 from chartground.files.errors import InputError
@@ -108,14 +109,17 @@ def _differences(
     metrics: Sequence[str],
 ) -> list[Difference]:
     # Side by side in one matrix, all runs get the same resamples of the patients.
-    by_patient = np.hstack([tallies_by_patient(items) for items in graded])
-    values = kind.metrics(by_patient.sum(axis=0).reshape(len(names), -1))
-    draws = kind.metrics(resampled_totals(by_patient, DRAWS).reshape(DRAWS, len(names), -1))
+    tallies = np.hstack([np.stack([item.tally for item in items]) for items in graded])
+    patient_ids = [item.patient_id for item in graded[0]]
+    totals = resampled_totals(tallies, patient_ids, draws=DRAWS)
+    values = kind.metrics(tallies.sum(axis=0).reshape(len(names), -1))
+    draws = kind.metrics(totals.reshape(DRAWS, len(names), -1))
+    patients = len(set(patient_ids))
     found = []
     for index, name in enumerate(names[1:], start=1):
         for metric in metrics:
             resampled = draws[metric][:, index] - draws[metric][:, 0]
-            change = estimate(values[metric][index] - values[metric][0], resampled, len(by_patient))
+            change = estimate(values[metric][index] - values[metric][0], resampled, patients)
             p = None if change.low is None else two_sided_p(resampled)
             found.append(Difference(**dict(change), run=name, metric=metric, p=p, p_holm=None))
     corrected = holm([difference.p for difference in found])

@@ -66,11 +66,3 @@ def grade_outputs(
             )
         )
     return graded
-
-
-def tallies_by_patient(graded: Iterable[GradedItem]) -> NDArray[np.float64]:
-    """One row a patient, in the order of their ids."""
-    sums: dict[str, NDArray[np.float64]] = {}
-    for item in graded:
-        sums[item.patient_id] = sums.get(item.patient_id, 0) + item.tally
-    return np.stack([sums[patient] for patient in sorted(sums)])

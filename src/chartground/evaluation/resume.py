@@ -23,12 +23,10 @@ class SplitDigest(BaseModel, frozen=True):
 class ResumeKey(BaseModel, frozen=True):
     """All that decides the outputs. Concurrency, retries and the number of processes do not."""
 
+    # The model's identity: its weights, adapter, precision and token limits.
     model: dict[str, str]
-    adapter: str | None
     # None for a baseline, which answers alike in either.
     mode: Mode | None
-    max_tokens: int | None
-    max_context: int | None
     benchmark: SplitDigest
 
 
@@ -59,12 +57,9 @@ def differences(then: ResumeKey, now: ResumeKey) -> list[str]:
     """What has changed, in words."""
     settings = {
         "split": (then.benchmark.split, now.benchmark.split),
-        "adapter": (then.adapter, now.adapter),
         "mode": (then.mode, now.mode),
-        "--max-tokens": (then.max_tokens, now.max_tokens),
-        "--max-context": (then.max_context, now.max_context),
         **{
-            f"model ({name})": (then.model.get(name), now.model.get(name))
+            f"model's {name}": (then.model.get(name), now.model.get(name))
             for name in sorted({*then.model, *now.model})
         },
     }

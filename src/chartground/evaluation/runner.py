@@ -12,7 +12,6 @@ from chartground.evaluation.results import Scores
 from chartground.evaluation.resume import ResumeKey, differences, digest_split
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
-from chartground.files.hashing import hash_file, hash_value
 from chartground.files.progress import log, progress
 from chartground.files.provenance import strictest
 from chartground.files.stored import write_json
@@ -119,14 +118,7 @@ def _plan(
         n=min(limit or digest.size, digest.size),
         sensitivity=sensitivity,
         allowed_hosts=sorted(set(options.allow_hosts)),
-        key=ResumeKey(
-            model=identity,
-            adapter=_hash_adapter(options.adapter) if options.adapter else None,
-            mode=mode,
-            max_tokens=options.max_tokens,
-            max_context=options.max_context,
-            benchmark=digest,
-        ),
+        key=ResumeKey(model=identity, mode=mode, benchmark=digest),
     )
 
 
@@ -155,10 +147,6 @@ def _choose_mode(model: Model, benchmark: Benchmark, split: str, asked: Mode | N
             f"Use --mode {' or '.join(possible)}."
         )
     return asked
-
-
-def _hash_adapter(folder: Path) -> str:
-    return hash_value([hash_file(path) for path in sorted(folder.glob("adapter_model*"))])
 
 
 def _check_same_key(run: Run, wanted: RunManifest) -> None:

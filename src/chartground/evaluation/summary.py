@@ -5,10 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from chartground.benchmarks.bootstrap import resampled_totals
 from chartground.benchmarks.kind import Kind
-from chartground.evaluation.bootstrap import estimate, resampled_totals
-from chartground.evaluation.grading import GradedItem, tallies_by_patient
+from chartground.evaluation.grading import GradedItem
 from chartground.evaluation.results import NO_ANSWER, Outcomes, Scores, Slice, Tokens
+from chartground.evaluation.statistics import estimate
 from chartground.files.provenance import Sensitivity
 
 DRAWS = 2000
@@ -43,10 +46,11 @@ def summarise(
 
 
 def measure(kind: Kind[Any], graded: Sequence[GradedItem]) -> Slice:
-    by_patient = tallies_by_patient(graded)
-    values = kind.metrics(by_patient.sum(axis=0))
-    resampled = kind.metrics(resampled_totals(by_patient, DRAWS))
-    patients = len(by_patient)
+    tallies = np.stack([item.tally for item in graded])
+    patient_ids = [item.patient_id for item in graded]
+    values = kind.metrics(tallies.sum(axis=0))
+    resampled = kind.metrics(resampled_totals(tallies, patient_ids, draws=DRAWS))
+    patients = len(set(patient_ids))
     metrics = {name: estimate(values[name], resampled[name], patients) for name in values}
     return Slice(n=len(graded), patients=patients, metrics=metrics)
 

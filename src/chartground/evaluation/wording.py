@@ -45,6 +45,10 @@ def p_value(p: float | None) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
 def outcomes_in_words(outcomes: Outcomes) -> str:
     counts = outcomes.model_dump().items()
     return ", ".join(

@@ -1,11 +1,11 @@
 """Statements as the runner, the trainer, the audit and the report see them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from pkgutil import resolve_name
 
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.kind import Explanation, Kind, PreferencePair, Reading
+from chartground.benchmarks.statements.answers import read_quadrant
 from chartground.benchmarks.statements.baselines import baseline
 from chartground.benchmarks.statements.evidence import explain
 from chartground.benchmarks.statements.item import Quadrant, StatementItem
@@ -39,7 +39,7 @@ class Statements(Kind[StatementItem]):
         return item.label.value
 
     def read(self, item: StatementItem, output: str) -> Reading:
-        return resolve_name(f"{__package__}.answers:read_quadrant")(output)
+        return read_quadrant(output)
 
     def tally(self, item: StatementItem, answer: str | None) -> Counts:
         return tally(item.label, answer)

@@ -1,4 +1,4 @@
-"""Intervals and tests from resampling patients, since one patient's items are not independent."""
+"""Intervals and tests from the draws of a bootstrap."""
 
 from collections.abc import Sequence
 
@@ -8,24 +8,6 @@ from numpy.typing import NDArray
 from chartground.evaluation.results import Estimate
 
 Values = NDArray[np.float64]
-
-_SEED = 0
-_CELLS_AT_ONCE = 1_000_000
-
-
-def resampled_totals(by_patient: Values, draws: int) -> Values:
-    """Column sums of each resample of the rows. Equal row counts get equal draws, and so pair."""
-    patients = len(by_patient)
-    random = np.random.default_rng(_SEED)
-    step = max(1, _CELLS_AT_ONCE // patients)
-    totals = []
-    for done in range(0, draws, step):
-        size = min(step, draws - done)
-        picks = random.integers(patients, size=(size, patients))
-        picks += patients * np.arange(size)[:, None]
-        times_picked = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
-        totals.append(times_picked.astype(np.float64) @ by_patient)
-    return np.concatenate(totals)
 
 
 def estimate(value: Values, resampled: Values, patients: int) -> Estimate:

@@ -1,0 +1,1 @@
+"""Benchmarks for other tools: Inspect, lm-eval, TRL and any harness that reads JSON Lines."""

@@ -1,0 +1,154 @@
+"""Any benchmark folder as an Inspect task: `inspect eval chartground/benchmark -T path=DIR`."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import get_args
+
+import numpy as np
+from inspect_ai import Task, task
+from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.model import (
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageUser,
+    GenerateConfig,
+    ModelOutput,
+    get_model,
+)
+from inspect_ai.scorer import (
+    CORRECT,
+    INCORRECT,
+    Metric,
+    SampleScore,
+    Score,
+    Scorer,
+    Target,
+    Value,
+    metric,
+    scorer,
+)
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from chartground.benchmarks.folder import load_benchmark
+from chartground.benchmarks.registry import get_kind
+from chartground.evaluation.exports.inspect_send_check import guard
+from chartground.evaluation.grading import Outcome, grade
+from chartground.evaluation.resume import digest_split
+from chartground.files.provenance import Sensitivity
+from chartground.models.interface import Message, Status
+from chartground.models.send_check import SendCheck
+
+
+@task
+def benchmark(
+    path: str,
+    split: str = "test",
+    allow_host: str | Sequence[str] = (),
+    allow_provider: str | Sequence[str] = (),
+) -> Task:
+    """A chartground benchmark, with its own answer reader, its metrics and the send check.
+
+    Args:
+        path: The benchmark folder.
+        split: train, validation or test.
+        allow_host: Hosts that may be sent restricted text.
+        allow_provider: Providers that may be, although their destination can't be seen.
+    """
+    source = load_benchmark(str(path))
+    digest_split(source, split)
+    kind, sensitivity = source.kind, source.manifest.sensitivity
+    samples, budget = [], 0
+    for item in source.iter_items(split):
+        prompt = kind.prompt(item, source.contexts[item.context_id])
+        budget = max(budget, prompt.max_tokens)
+        samples.append(
+            Sample(
+                id=item.id,
+                input=[_chat_message(message) for message in prompt.messages],
+                target=kind.key(item),
+                metadata={"kind": kind.name, "item": item.model_dump(mode="json")},
+            )
+        )
+    return Task(
+        dataset=MemoryDataset(samples, name=source.path.resolve().name),
+        # Unlike the solver, the setup can't be replaced from the command line.
+        setup=send_check(sensitivity, _listed(allow_host), _listed(allow_provider)),
+        scorer=reader(),
+        config=GenerateConfig(max_tokens=budget, temperature=0),
+        # An item that fails stays in every denominator.
+        score_on_error=True,
+        metadata={"kind": kind.name, "sensitivity": sensitivity},
+    )
+
+
+@solver
+def send_check(sensitivity: Sensitivity, hosts: list[str], providers: list[str]) -> Solver:
+    check = SendCheck(sensitivity, hosts, flag="-T allow_host=")
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        guard(get_model(), check, providers)
+        return state
+
+    return solve
+
+
+@metric(scores="unreduced")
+def benchmark_metrics() -> Metric:
+    """The benchmark's own metrics, and the count of each outcome."""
+
+    def compute(scores: list[SampleScore]) -> Value:
+        notes = [sample.score.metadata or {} for sample in scores]
+        if not notes:
+            return {}
+        rates = get_kind(notes[0]["kind"]).metrics(np.sum([note["tally"] for note in notes], 0))
+        outcomes = Counter(note["outcome"] for note in notes)
+        counts = {outcome: outcomes[outcome] for outcome in get_args(Outcome)}
+        return {**{name: float(value) for name, value in rates.items()}, **counts}
+
+    return compute
+
+
+@scorer(metrics=[benchmark_metrics()])
+def reader() -> Scorer:
+    async def score(state: TaskState, target: Target) -> Score:
+        kind = get_kind(state.metadata["kind"])
+        item = kind.item_type.model_validate(state.metadata["item"])
+        outcome, answer = grade(kind, item, state.output.completion, _status(state.output))
+        tally = kind.tally(item, answer).tolist()
+        return Score(
+            value=CORRECT if answer == target.text else INCORRECT,
+            answer=answer,
+            metadata={"kind": kind.name, "outcome": outcome, "tally": tally},
+        )
+
+    return score
+
+
+_STOP_REASONS: Mapping[str, Status] = {
+    "max_tokens": "truncated",
+    "model_length": "too_long",
+    "content_filter": "errored",
+}
+
+
+def _status(output: ModelOutput) -> Status:
+    if not output.choices:
+        return "errored"
+    if output.stop_reason in _STOP_REASONS:
+        return _STOP_REASONS[output.stop_reason]
+    if output.error:
+        return "errored"
+    reasoned = any(part.type == "reasoning" for part in output.message.content_list)
+    return "truncated" if reasoned and not output.completion.strip() else "ok"
+
+
+def _chat_message(message: Message) -> ChatMessageSystem | ChatMessageUser | ChatMessageAssistant:
+    if message.role == "system":
+        return ChatMessageSystem(content=message.content)
+    if message.role == "user":
+        return ChatMessageUser(content=message.content)
+    return ChatMessageAssistant(content=message.content)
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

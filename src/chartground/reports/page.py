@@ -1,0 +1,146 @@
+"""The report: one offline page about one or more runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from markupsafe import Markup
+
+from chartground.evaluation.comparison import check_same_benchmark, compare_runs
+from chartground.evaluation.folder import Run
+from chartground.evaluation.results import Comparison, Scores
+from chartground.evaluation.wording import run_names, shown_metrics
+from chartground.files.errors import InputError
+from chartground.files.progress import log
+from chartground.models.adapter import AdapterManifest, read_adapter_manifest, read_training_log
+from chartground.reports.curves import step_curves, validation_curves
+from chartground.reports.plots import colour, trade_off_plot
+from chartground.reports.rendering import check_page_destination, write_page
+from chartground.reports.unsafe_errors import UnsafeError, explain_mistakes, find_mistakes
+
+
+@dataclass(frozen=True)
+class RunSection:
+    """What the page may show of a run. The template never sees the run itself."""
+
+    name: str
+    colour: str
+    scores: Scores
+    mode: str | None
+    details: Mapping[str, str]
+    unsafe_counts: Mapping[str, int]
+    # The cells of the confusion matrix that hold unsafe errors, as (key, answer).
+    unsafe_cells: set[tuple[str, str]]
+    unsafe_errors: Sequence[UnsafeError]
+    curves: Sequence[Markup]
+
+
+def report(
+    runs: str | Path | Sequence[str | Path],
+    out: str | Path,
+    *,
+    aggregate_only: bool = False,
+    max_errors: int = 100,
+) -> Path:
+    """Write one self-contained page. The first run is the reference for the others.
+
+    With `aggregate_only` it holds no record text, statements, outputs, ids or local paths.
+    Otherwise it shows up to `max_errors` unsafe errors of each run, with their charts.
+    """
+    out = Path(out)
+    if max_errors < 0:
+        raise InputError(f"--max-errors is {max_errors}. Give 0 or more.")
+    check_page_destination(out)
+    opened = _open([runs] if isinstance(runs, str | Path) else runs)
+    names = run_names(opened, by_folder=not aggregate_only)
+    kind, manifest = opened[0].kind, opened[0].benchmark.manifest
+    sections = [
+        _section(run, name, colour(index), aggregate_only, max_errors)
+        for index, (run, name) in enumerate(zip(opened, names, strict=True))
+    ]
+    results = {section.name: section.scores.metrics for section in sections}
+    restricted = any(run.manifest.sensitivity == "restricted" for run in opened)
+    write_page(
+        "report.html",
+        out,
+        restricted=restricted and not aggregate_only,
+        from_restricted=restricted,
+        aggregate_only=aggregate_only,
+        kind=kind,
+        split=opened[0].manifest.split,
+        synthetic=manifest.synthetic,
+        sources=manifest.sources,
+        settings={} if aggregate_only else manifest.settings,
+        runs=sections,
+        headline=shown_metrics(kind, results.values()),
+        all_metrics=shown_metrics(kind, results.values(), headline=False),
+        comparison=_compare_finished(opened, names),
+        trade_off=_trade_off(opened[0], sections),
+    )
+    return out
+
+
+def _open(paths: Sequence[str | Path]) -> list[Run]:
+    if not paths:
+        raise InputError("A report needs a run. Name the folder that eval wrote.")
+    runs = [Run(path) for path in paths]
+    check_same_benchmark(runs)
+    for run in runs:
+        if not run.scores.finished:
+            log.warning("%s is unfinished, and the report says so.", run.path)
+    return runs
+
+
+def _section(run: Run, name: str, colour: str, aggregate_only: bool, max_errors: int) -> RunSection:
+    mistakes = find_mistakes(run)
+    adapter = read_adapter_manifest(run.adapter_copy)
+    return RunSection(
+        name=name,
+        colour=colour,
+        scores=run.scores,
+        mode=run.manifest.mode,
+        details={} if aggregate_only else _details(run),
+        unsafe_counts={error: len(found) for error, found in mistakes.items()},
+        unsafe_cells={
+            (run.kind.key(item), answer) for found in mistakes.values() for _, item, answer in found
+        },
+        unsafe_errors=() if aggregate_only else explain_mistakes(run, mistakes, max_errors),
+        curves=_curves(run, adapter, colour) if adapter else (),
+    )
+
+
+def _details(run: Run) -> dict[str, str]:
+    manifest = run.manifest
+    details = {
+        "run folder": str(run.path),
+        "model": manifest.model,
+        "adapter folder": manifest.adapter or "",
+        "hosts allowed": ", ".join(manifest.allowed_hosts),
+    }
+    return {name: value for name, value in {**manifest.key.model, **details}.items() if value}
+
+
+def _curves(run: Run, adapter: AdapterManifest, colour: str) -> list[Markup]:
+    entries = read_training_log(run.adapter_copy)
+    if not entries:
+        return []
+    titles = {name: info.title for name, info in run.kind.metric_info.items() if info.headline}
+    validation = validation_curves(entries, titles, adapter.kept_step, colour)
+    return [step_curves(entries, colour), *filter(None, [validation])]
+
+
+def _compare_finished(runs: Sequence[Run], names: Sequence[str]) -> Comparison | None:
+    finished = {name: run for name, run in zip(names, runs, strict=True) if run.scores.finished}
+    if len(finished) < 2:
+        return None
+    return compare_runs(list(finished.values()), list(finished), where={})
+
+
+def _trade_off(run: Run, sections: Sequence[RunSection]) -> Markup | None:
+    metrics = run.kind.metric_info
+    risks = [name for name, info in metrics.items() if info.headline and info.lower_is_better]
+    if not risks:
+        return None
+    results = {section.name: section.scores.metrics for section in sections}
+    titles = {name: info.title for name, info in metrics.items()}
+    return trade_off_plot(results, next(iter(metrics)), risks, titles)

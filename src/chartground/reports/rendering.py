@@ -1,0 +1,59 @@
+"""Pages that stand alone, load nothing, and show all text as text."""
+
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from chartground.evaluation import wording
+from chartground.files.errors import InputError
+from chartground.files.folders import whole_file
+from chartground.reports.plots import colour
+
+_SIGNATURE = b'<meta name="generator" content="chartground'
+
+
+def check_page_destination(out: Path) -> None:
+    """Only an earlier page of ours is replaced. Call it before long work."""
+    if not out.exists():
+        return
+    if not out.is_file():
+        raise InputError(f"{out} is not a file. Name the page, as in --out report.html.")
+    with out.open("rb") as file:
+        start = file.read(1024)
+    if start and _SIGNATURE not in start:
+        raise InputError(
+            f"{out} exists and is not a chartground page, so it is left alone. "
+            "Choose another --out."
+        )
+
+
+def write_page(template: str, out: Path, *, restricted: bool = False, **values: object) -> None:
+    check_page_destination(out)
+    page = _environment().get_template(template).render(restricted=restricted, **values)
+    with whole_file(out) as partial:
+        partial.write_bytes(page.encode(errors="backslashreplace"))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("chartground.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        percent=wording.percent,
+        points=wording.points,
+        interval=wording.interval,
+        with_interval=wording.with_interval,
+        p_value=wording.p_value,
+        outcomes=wording.outcomes_in_words,
+        counted=wording.counted,
+        number="{:,}".format,
+    )
+    environment.globals.update(colour=colour, version=version("chartground"))
+    return environment
