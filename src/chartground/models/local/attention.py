@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +19,12 @@ NAME = "chartground_tree"
 
 # Rows are attended in blocks, each against only the keys that one of its rows can see.
 _BLOCK_ROWS = 256
+# When a block sees more than this share of the keys, masking the rest is cheaper than a copy.
+_WORTH_COPYING = 0.9
 
 
 class _Block(NamedTuple):
-    keys: Tensor
+    keys: Tensor | slice
     mask: Tensor
 
 
@@ -48,10 +51,16 @@ class Layout:
     """What each row of one forward pass sees: its ancestry, from the root up to and with itself."""
 
     ancestry: Sequence[Indices]
+    # The rows whose logits are wanted, each once.
+    read: Indices
     # The leading rows that are a plain sequence from the root.
     trunk: int = 0
     store: KeyValueStore | None = None
     _blocks: dict[int | None, list[_Block]] = field(default_factory=dict)
+
+    @cached_property
+    def of_read_rows(self) -> "Layout":
+        return Layout([self.ancestry[row] for row in self.read], np.arange(len(self.read)))
 
     def causal_rows(self, window: int | None) -> int:
         return min(self.trunk, window or self.trunk)
@@ -70,10 +79,12 @@ def _block(seen: Sequence[Indices], like: Tensor) -> _Block:
     visible = np.zeros((len(seen), max(nodes[-1] for nodes in seen) + 1), dtype=bool)
     for row, nodes in zip(visible, seen, strict=True):
         row[nodes] = True
-    keys = np.flatnonzero(visible.any(axis=0))
-    hidden = torch.from_numpy(~visible.take(keys, axis=1)).to(like.device)
-    mask = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
-    return _Block(torch.from_numpy(keys).to(like.device), mask)
+    needed = np.flatnonzero(visible.any(axis=0))
+    keys: Tensor | slice = slice(visible.shape[1])
+    if len(needed) < _WORTH_COPYING * visible.shape[1]:
+        keys, visible = torch.from_numpy(needed).to(like.device), visible.take(needed, axis=1)
+    hidden = torch.from_numpy(~visible).to(like.device)
+    return _Block(keys, like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf))
 
 
 def tree_attention(
@@ -91,19 +102,35 @@ def tree_attention(
         return sdpa_attention_forward(module, query, key, value, attention_mask, **settings)
     if tree_layout.store is not None:
         key, value = tree_layout.store.extend(module.layer_idx, key, value)
+    if module.layer_idx < module.config.num_hidden_layers - 1:
+        return _attend_all(query, key, value, tree_layout, settings), None
+    # No later layer looks at the last one's output, so only the rows that are read need it.
+    rows = torch.as_tensor(tree_layout.read, device=query.device)
+    attended = _attend_all(query[:, :, rows], key, value, tree_layout.of_read_rows, settings)
+    return spread_rows(attended, rows, query.shape[2]), None
+
+
+def spread_rows(states: Tensor, rows: Tensor, length: int) -> Tensor:
+    """Put the states of some rows in their places in a sequence of zeros."""
+    return states.new_zeros(1, length, *states.shape[2:]).index_copy(1, rows, states)
+
+
+def _attend_all(
+    query: Tensor, key: Tensor, value: Tensor, layout: Layout, settings: dict[str, Any]
+) -> Tensor:
     window = settings.get("sliding_window")
-    causal, blocks = tree_layout.causal_rows(window), tree_layout.blocks(window, query)
+    causal, blocks = layout.causal_rows(window), layout.blocks(window, query)
     trunk, *branches = query.split([causal, *(len(block.mask) for block in blocks)], dim=2)
     parts = []
     if causal:
         parts.append(_attend(trunk, key[:, :, :causal], value[:, :, :causal], None, settings))
     for rows, (keys, mask) in zip(branches, blocks, strict=True):
         parts.append(_attend(rows, _select(key, keys), _select(value, keys), mask, settings))
-    return torch.cat(parts, dim=1), None
+    return torch.cat(parts, dim=1)
 
 
-def _select(states: Tensor, nodes: Tensor) -> Tensor:
-    return states if len(nodes) == states.shape[2] else states.index_select(2, nodes)
+def _select(states: Tensor, keys: Tensor | slice) -> Tensor:
+    return states[:, :, keys] if isinstance(keys, slice) else states.index_select(2, keys)
 
 
 def _attend(

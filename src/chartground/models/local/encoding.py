@@ -15,6 +15,7 @@ Tokens = tuple[int, ...]
 
 # A template that prints today's date would change every prompt overnight.
 _TEMPLATE_DATE = date(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 # Put inside a special token's spelling in the user's text. It is a Unicode non-character.
 _BREAK = "\ufdd0"
 _PROBE = "probe-7c1e"
@@ -46,8 +47,8 @@ class Encoder:
         self._special = {token.content: index for index, token in added if token.special}
         spellings = sorted(self._special, key=len, reverse=True)
         self._special_pattern = re.compile(f"({'|'.join(map(re.escape, spellings)) or '(?!)'})")
-        self.template: str | None = (
-            tokenizer.get_chat_template() if tokenizer.chat_template else None
+        self.template = (
+            _dateless(tokenizer.get_chat_template()) if tokenizer.chat_template else None
         )
         self._has_system_role = self.template is None or self._shows_system_message()
         self._start = self._start_tokens() if self.template is None else ()
@@ -123,7 +124,7 @@ class Encoder:
         text: str = self._tokenizer.apply_chat_template(
             [turn._asdict() for turn in turns],
             tokenize=False,
-            strftime_now=_TEMPLATE_DATE.strftime,
+            chat_template=self.template,
             **switches,
         )
         return text
@@ -154,6 +155,10 @@ class Encoder:
         follows = before.startswith(prompt) and not _OPEN_THOUGHT.search(prompt)
         end = self._special_pattern.match(after.lstrip())
         return before[len(prompt) :] if follows else "", self._special[end[0]] if end else None
+
+
+def _dateless(template: str) -> str:
+    return _TODAY.sub(lambda call: repr(_TEMPLATE_DATE.strftime(call[2])), template)
 
 
 def _fold_system_message(turns: list[Message]) -> list[Message]:

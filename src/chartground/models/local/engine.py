@@ -1,8 +1,7 @@
-"""A model on this machine that answers requests, one chart at a time."""
+"""A model on this machine that answers requests, a few charts at a time."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, islice
 from typing import TypeVar
 
 import torch
@@ -19,6 +18,8 @@ Encoded = TypeVar("Encoded")
 
 # The most requests that are held at once, however many share a chart.
 _BATCH_REQUESTS = 128
+# Short charts go together up to this much text, and then share their instruction too.
+_BATCH_CHARACTERS = 12_000
 _NOT_FINITE = "The model's scores are not finite numbers. Try --dtype float32."
 _OUT_OF_MEMORY = "Out of memory. Try --dtype bfloat16, a lower --max-context or a smaller model."
 
@@ -42,9 +43,8 @@ class LocalModel:
 
     def answer(self, requests: Iterable[Request], mode: Mode) -> Iterator[Reply]:
         """Replies come in the order of the requests."""
-        for _, group in groupby(requests, key=lambda request: request.group):
-            while batch := list(islice(group, _BATCH_REQUESTS)):
-                yield from self._answer_batch(batch, mode)
+        for batch in _batches(requests):
+            yield from self._answer_batch(batch, mode)
 
     @torch.no_grad()
     def _answer_batch(self, batch: Sequence[Request], mode: Mode) -> list[Reply]:
@@ -127,6 +127,24 @@ class LocalModel:
         return Reply(request.id, "too_long", input_tokens=prompt_tokens, error=problem)
 
 
+def _batches(requests: Iterable[Request]) -> Iterator[list[Request]]:
+    batch: list[Request] = []
+    characters = 0
+    for request in requests:
+        size = sum(len(message.content) for message in request.prompt.messages)
+        new_chart = not batch or request.group != batch[-1].group
+        # Room is left for a whole chart's requests, as a chart that is split is computed twice.
+        crowded = characters + size > _BATCH_CHARACTERS or len(batch) > _BATCH_REQUESTS // 2
+        if len(batch) == _BATCH_REQUESTS or (batch and new_chart and crowded):
+            yield batch
+            batch, characters = [], 0
+        if new_chart or not batch:
+            characters += size
+        batch.append(request)
+    if batch:
+        yield batch
+
+
 def _one_begins_another(choices: Sequence[Continuation]) -> bool:
     """Then the shorter could never lose, unless the end of the turn is scored too."""
     targets = sorted(choice.target for choice in choices)
@@ -148,24 +166,26 @@ def _encode_and_run(
             encoded.append(Reply(request.id, "errored", error=problem))
     pairs = zip(batch, encoded, strict=True)
     jobs = [(request, each) for request, each in pairs if not isinstance(each, Reply)]
-    replies = iter(_within_memory(jobs, run) if jobs else ())
+    replies = iter(_isolating_failures(jobs, run) if jobs else ())
     return [each if isinstance(each, Reply) else next(replies) for each in encoded]
 
 
-def _within_memory(
+def _isolating_failures(
     jobs: Sequence[tuple[Request, Encoded]],
     run: Callable[[Sequence[tuple[Request, Encoded]]], Iterator[Reply]],
 ) -> list[Reply]:
-    """Halve what doesn't fit, until only a request that is too large alone is errored."""
+    """Halve a batch that fails, so that only a request that fails alone is errored."""
     try:
-        return list(run(jobs))
+        replies = list(run(jobs))
     except (RuntimeError, MemoryError) as error:
         if not _is_out_of_memory(error):
             raise
-    if len(jobs) == 1:
-        return [Reply(jobs[0][0].id, "errored", error=_OUT_OF_MEMORY)]
+        replies = [Reply(request.id, "errored", error=_OUT_OF_MEMORY) for request, _ in jobs]
+    # No mask hides a NaN, so one request's overflow spreads to those packed with it.
+    if len(jobs) == 1 or all(reply.status != "errored" for reply in replies):
+        return replies
     half = len(jobs) // 2
-    return _within_memory(jobs[:half], run) + _within_memory(jobs[half:], run)
+    return _isolating_failures(jobs[:half], run) + _isolating_failures(jobs[half:], run)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

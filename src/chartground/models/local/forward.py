@@ -1,11 +1,13 @@
 """Forward passes over a prefix tree, and which models can make them."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from chartground.models.local.attention import NAME, Layout
+from chartground.models.local.attention import NAME, Layout, spread_rows
 from chartground.models.local.tree import Indices
 
 # In these, tokens meet only in attention, which is told of any sliding window, and know their
@@ -65,21 +67,43 @@ def _acts_on_each_token_alone(adapter: Any) -> bool:
     return adapter.peft_type == "LORA" and not adapter.alora_invocation_tokens
 
 
-def tree_logits(
-    model: Any, tokens: Indices, positions: Indices, layout: Layout, rows: Indices
-) -> Tensor:
-    """Float32 logits of the given rows only, with the model's own scaling and capping."""
+def tree_logits(model: Any, tokens: Indices, positions: Indices, layout: Layout) -> Tensor:
+    """Float32 logits of the rows that are read, with the model's own scaling and capping."""
     inner = unwrapped(model)
     # This stays set, as gradient checkpointing runs the layers again after we return.
     inner.config.get_text_config()._attn_implementation = NAME
     device = inner.device
-    logits: Tensor = model(
-        input_ids=torch.as_tensor(tokens, device=device)[None],
-        position_ids=torch.as_tensor(positions, device=device)[None],
-        # Given any 4-D mask, Transformers builds none of its own.
-        attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),
-        logits_to_keep=torch.as_tensor(rows, device=device),
-        use_cache=False,
-        tree_layout=layout,
-    ).logits
+    rows = torch.as_tensor(layout.read, device=device)
+    with _last_mlp_only_for(inner, rows, len(tokens)):
+        logits: Tensor = model(
+            input_ids=torch.as_tensor(tokens, device=device)[None],
+            position_ids=torch.as_tensor(positions, device=device)[None],
+            # Given any 4-D mask, Transformers builds none of its own.
+            attention_mask=torch.ones(1, 1, 1, 1, dtype=torch.bool, device=device),
+            logits_to_keep=rows,
+            use_cache=False,
+            tree_layout=layout,
+        ).logits
     return logits.squeeze(0).float()
+
+
+@contextmanager
+def _last_mlp_only_for(model: Any, rows: Tensor, length: int) -> Iterator[None]:
+    """Not with gradients: checkpointing would run the layer again once the hooks are gone."""
+    with ExitStack() as hooks:
+        if not torch.is_grad_enabled():
+            decoder = model.get_decoder()
+            mlp = (decoder.layers if hasattr(decoder, "layers") else decoder.h)[-1].mlp
+            hooks.enter_context(mlp.register_forward_pre_hook(lambda _, given: given[0][:, rows]))
+            hooks.enter_context(
+                mlp.register_forward_hook(lambda _, __, states: spread_rows(states, rows, length))
+            )
+        yield
+
+
+def reset_rope(model: Any) -> None:
+    """Dynamic RoPE stays stretched for the longest sequence so far, until a short one comes."""
+    inner = unwrapped(model)
+    if "dynamic" in _rope_types(inner.config.get_text_config()):
+        with torch.no_grad():
+            inner(input_ids=torch.zeros(1, 1, dtype=torch.long, device=inner.device))

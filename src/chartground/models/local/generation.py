@@ -11,7 +11,7 @@ from torch import Tensor
 from chartground.models.interface import Status
 from chartground.models.local.attention import KeyValueStore, Layout
 from chartground.models.local.encoding import Tokens
-from chartground.models.local.forward import can_pack, tree_logits, unwrapped
+from chartground.models.local.forward import can_pack, reset_rope, tree_logits, unwrapped
 from chartground.models.local.tree import Indices, PrefixTree, pack
 
 # The most tokens that the replies decoded together may come to.
@@ -68,18 +68,19 @@ def _decode_tree(
 ) -> None:
     """Each step adds one node to the tree for each reply that is still going."""
     store = KeyValueStore(len(tree) + sum(replies[index].budget for index in paths))
-    layout = Layout(tree.ancestry(range(len(tree))), tree.trunk, store)
+    read, rows = np.unique([path[-1] for path in paths.values()], return_inverse=True)
+    layout = Layout(tree.ancestry(range(len(tree))), read, tree.trunk, store)
     tokens, positions, size = tree.tokens, tree.positions, len(tree)
-    rows = np.array([path[-1] for path in paths.values()])
     while paths:
-        logits = tree_logits(model, tokens, positions, layout, rows)
+        logits = tree_logits(model, tokens, positions, layout)[torch.as_tensor(rows)]
         for index, (token, finite) in zip(paths, _likeliest(logits), strict=True):
             replies[index].add(token, finite, stop_tokens)
         going = [index for index in paths if replies[index].status is None]
         paths = {index: np.append(paths[index], size + row) for row, index in enumerate(going)}
         tokens = np.array([replies[index].tokens[-1] for index in going])
         positions = np.array([len(path) - 1 for path in paths.values()])
-        layout, rows = Layout(list(paths.values()), store=store), np.arange(len(going))
+        rows = np.arange(len(going))
+        layout = Layout(list(paths.values()), rows, store=store)
         size += len(going)
 
 
@@ -98,6 +99,7 @@ def _decode_alone(
         return logits
 
     tokens = torch.tensor([prompt], device=model.device)
+    reset_rope(model)
     model.generate(
         input_ids=tokens,
         attention_mask=torch.ones_like(tokens),

@@ -16,15 +16,25 @@ from transformers.utils import logging as library_logging
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_file, hash_value
 from chartground.models.interface import ModelOptions
+from chartground.models.local.adapters import (
+    ADAPTER_CONFIG,
+    BY_CONTENT,
+    attach_adapter,
+    identify_adapter,
+)
 from chartground.models.local.devices import choose_device, choose_dtype
 from chartground.models.local.encoding import Encoder
 
-_MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt")
-_ADAPTER_CONFIG = "adapter_config.json"
-_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+_WEIGHT_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin")
 _LENGTH_FIELDS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 # A recurrent model has no limit of its own.
 _NO_LIMIT = 2**31
+
+_MODEL_REMEDY = (
+    "Give a folder or a Hugging Face name of a causal language model that needs no code of its "
+    "own. A gated model needs `hf auth login`."
+)
+_ADAPTER_REMEDY = "Check its files, and give the model that it was trained on as --model."
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,7 @@ def load_causal_model(name: str, options: ModelOptions, *, trainable: bool = Fal
     """Load a hub name or a folder, in eval mode. `trainable` leaves an adapter's weights free."""
     device = choose_device(options.device)
     dtype = choose_dtype(options.dtype, device)
-    adapter = _hash_adapter(options.adapter) if options.adapter else "none"
+    adapter = identify_adapter(options.adapter) if options.adapter else "none"
     name = str(Path(name).expanduser()) if name.startswith("~") else name
     _check_folder(name)
     with _loading(f"the model '{name}'", _MODEL_REMEDY):
@@ -52,21 +62,17 @@ def load_causal_model(name: str, options: ModelOptions, *, trainable: bool = Fal
         encoder = _make_encoder(name, model, tokenizer)
         weights = _identify_weights(name)
     if options.adapter:
-        model = _attach_adapter(model, name, options.adapter, trainable)
+        with _loading(f"the adapter {options.adapter} into '{name}'", _ADAPTER_REMEDY):
+            model = attach_adapter(model, weights, options.adapter, trainable=trainable)
     identity = {
         "weights": weights,
         "adapter": adapter,
         "dtype": str(dtype).removeprefix("torch."),
+        "tokenizer": hash_value([tokenizer.get_vocab(), encoder.stop_tokens]),
         "template": hash_value(encoder.template) if encoder.template else "none",
         "max_length": str(max_length),
     }
     return LoadedModel(model.eval(), tokenizer, encoder, max_length, identity)
-
-
-_MODEL_REMEDY = (
-    "Give a folder or a Hugging Face name of a causal language model that needs no code of its "
-    "own. A gated model needs `hf auth login`."
-)
 
 
 @contextmanager
@@ -96,7 +102,7 @@ def _loading(what: str, remedy: str) -> Iterator[None]:
 
 def _check_folder(name: str) -> None:
     folder = Path(name)
-    if (folder / _ADAPTER_CONFIG).is_file():
+    if (folder / ADAPTER_CONFIG).is_file():
         raise InputError(
             f"{name} is an adapter. Give its base model as --model, and it as --adapter."
         )
@@ -136,7 +142,7 @@ def _make_encoder(name: str, model: Any, tokenizer: Any) -> Encoder:
     # Without its files, Transformers makes a tokenizer that knows only the special tokens.
     if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
         raise InputError(f"The model '{name}' has no tokenizer. Save its tokenizer beside it.")
-    stops = model.generation_config.eos_token_id
+    stops = getattr(model, "generation_config", model.config).eos_token_id
     return Encoder(tokenizer, [stops] if isinstance(stops, int) else stops or ())
 
 
@@ -146,25 +152,5 @@ def _identify_weights(name: str) -> str:
     if not folder.is_dir():
         config = cached_file(name, "config.json", local_files_only=True)
         return f"{name}@{Path(str(config)).parent.name}"
-    files = (path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file())
-    return "sha256:" + hash_value({path.name: hash_file(path) for path in files}, 32)
-
-
-def _hash_adapter(folder: Path) -> str:
-    weights = [folder / name for name in _ADAPTER_WEIGHTS if (folder / name).is_file()]
-    if not (weights and (folder / _ADAPTER_CONFIG).is_file()):
-        raise InputError(
-            f"{folder} is not an adapter folder: it needs {_ADAPTER_CONFIG} and "
-            f"{_ADAPTER_WEIGHTS[0]}. Give the folder that `chartground train` or PEFT wrote."
-        )
-    return "sha256:" + hash_value([hash_file(folder / _ADAPTER_CONFIG), hash_file(weights[0])], 32)
-
-
-def _attach_adapter(model: Any, name: str, folder: Path, trainable: bool) -> Any:
-    from peft import PeftModel
-
-    remedy = "Give the model that it was trained on as --model."
-    with _loading(f"the adapter {folder} into '{name}'", remedy):
-        return PeftModel.from_pretrained(
-            model, folder, is_trainable=trainable, torch_device=str(model.device)
-        )
+    files = (path for pattern in _WEIGHT_FILES for path in folder.glob(pattern))
+    return BY_CONTENT + hash_value({path.name: hash_file(path) for path in files}, 32)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from chartground.models.local.attention import Layout
 from chartground.models.local.encoding import Continuation, Tokens
-from chartground.models.local.forward import can_pack, tree_logits, unwrapped
+from chartground.models.local.forward import can_pack, reset_rope, tree_logits, unwrapped
 from chartground.models.local.tree import Indices, PrefixTree, pack
 
 # For each sequence that is fed, the targets that are read at its end, by their place in the call.
@@ -43,8 +43,8 @@ def _score_tree(model: Any, tree: PrefixTree, targets: _Targets) -> dict[int, Te
             wanted[index] = target
             nodes.append(path[-len(target) :])
     read, rows = np.unique(np.concatenate(nodes), return_inverse=True)
-    layout = Layout(tree.ancestry(range(len(tree))), tree.trunk)
-    return _pick(tree_logits(model, tree.tokens, tree.positions, layout, read), rows, wanted)
+    layout = Layout(tree.ancestry(range(len(tree))), read, tree.trunk)
+    return _pick(tree_logits(model, tree.tokens, tree.positions, layout), rows, wanted)
 
 
 def _score_alone(model: Any, sequence: Tokens, wanted: dict[int, Tokens]) -> dict[int, Tensor]:
@@ -52,6 +52,7 @@ def _score_alone(model: Any, sequence: Tokens, wanted: dict[int, Tokens]) -> dic
     base = inner.get_base_model() if hasattr(inner, "get_base_model") else inner
     kept = max(map(len, wanted.values()))
     can_trim = "logits_to_keep" in inspect.signature(base.forward).parameters
+    reset_rope(model)
     logits = model(
         input_ids=torch.tensor([sequence], device=inner.device),
         use_cache=False,
