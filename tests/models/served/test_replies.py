@@ -71,6 +71,7 @@ def test_anthropic_is_asked_to_cache_the_chart_and_cached_tokens_count(server):
     assert (reply.input_tokens, reply.output_tokens) == (1000, 2)
     body = server.calls[0].body
     assert body["system"] == "Be brief."
+    assert "temperature" not in body
     blocks = [(part["text"], "cache_control" in part) for part in body["messages"][0]["content"]]
     assert blocks == [("A\n\nchart\n\n", True), ("Label?", False)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any
 
 from httpx2 import URL
@@ -10,7 +11,7 @@ from inspect_ai.model import Model, ModelName
 from chartground.models.send_check import SendCheck, SendRefused, configured_proxy
 
 _IN_THIS_PROCESS = ("hf", "mockllm")
-_KNOWN_CLIENTS = ("openai", "anthropic")
+_CLIENT_ERRORS = {"openai": "openai:OpenAIError", "anthropic": "anthropic:AnthropicError"}
 
 
 def guard(model: Model, check: SendCheck, allow_providers: Sequence[str]) -> None:
@@ -19,14 +20,15 @@ def guard(model: Model, check: SendCheck, allow_providers: Sequence[str]) -> Non
     if not check.restricted or provider in _IN_THIS_PROCESS:
         return
     client: Any = getattr(model.api, "client", None)
-    if type(client).__module__.partition(".")[0] not in _KNOWN_CLIENTS:
+    package = type(client).__module__.partition(".")[0]
+    if package not in _CLIENT_ERRORS:
         if provider not in allow_providers:
             raise SendRefused(
                 f"Inspect's provider '{provider}', whose destination chartground can't see",
                 f"-T allow_provider={provider}",
             )
         return
-    checkpoint = _Checkpoint(check, client._client)
+    checkpoint = _Checkpoint(check, client._client, resolve_name(_CLIENT_ERRORS[package]))
     checkpoint.require(URL(str(client.base_url)), redirected=False)
     hooks = client._client.event_hooks["request"]
     if checkpoint not in hooks:
@@ -39,9 +41,14 @@ class _Checkpoint:
 
     check: SendCheck
     http: Any
+    client_error: type[Exception]
 
     async def __call__(self, request: Any) -> None:
-        self.require(URL(str(request.url)), redirected=True)
+        try:
+            self.require(URL(str(request.url)), redirected=True)
+        except SendRefused as refusal:
+            # A client takes any error but its own for a lost connection, which Inspect retries.
+            raise self.client_error(str(refusal)) from None
 
     def require(self, url: URL, *, redirected: bool) -> None:
         # Inspect's clients proxy loopback too, so the client itself is asked which way it goes.

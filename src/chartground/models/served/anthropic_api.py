@@ -39,6 +39,7 @@ class _Body(BaseModel):
 
 class AnthropicApi:
     needs_budget: ClassVar[bool] = True
+    takes_temperature: ClassVar[bool] = False
 
     def __init__(self, endpoint: Endpoint, http: Client) -> None:
         self._name = endpoint.name

@@ -26,6 +26,7 @@ class Completion:
 
 class Api(Protocol):
     needs_budget: ClassVar[bool]
+    takes_temperature: ClassVar[bool]
 
     def __init__(self, endpoint: Endpoint, http: Client) -> None: ...
 

@@ -44,7 +44,7 @@ _WORDINGS = {
         r"\btemperature\W* (does not support|is not supported|is deprecated|may only|must be)"
         r"|(unsupported \w+|invalid)\W+temperature"
     ),
-    Cause.UNKNOWN_MODEL: r"model_not_found|invalid model|not a valid model",
+    Cause.UNKNOWN_MODEL: r"model_not_found|invalid model|not a valid model|server is pinned to",
     Cause.CREDENTIALS: r"invalid_api_key|api key not valid",
 }
 _STATUSES = {

@@ -38,7 +38,7 @@ class ServedModel:
         self._check = check
         self._private_headers = endpoint.private_headers()
         self._api_type: type[Api] = resolve_name(f"{__package__}.{_APIS[endpoint.provider]}")
-        self._rejected: set[Cause] = set()
+        self._rejected = set() if self._api_type.takes_temperature else {Cause.WANTS_NO_TEMPERATURE}
         self._reasons = False
 
     @classmethod

@@ -55,6 +55,7 @@ class _Body(BaseModel):
 
 class OpenAiApi:
     needs_budget: ClassVar[bool] = False
+    takes_temperature: ClassVar[bool] = True
 
     def __init__(self, endpoint: Endpoint, http: Client) -> None:
         self._name = endpoint.name
