@@ -1,6 +1,5 @@
 """`chartground train`."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import typer
 
 from chartground.cli.options import BenchmarkFolder, Device, Dtype, Json, Overwrite, Seed
 from chartground.cli.output import print_json, print_table, print_text
+from chartground.models.processes import process_rank
 from chartground.training.errors import TrainingDiverged
 from chartground.training.settings import CHECKPOINT_SECONDS
 
@@ -41,11 +41,6 @@ def exit_if_diverged() -> Iterator[None]:
     except TrainingDiverged as error:
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(1) from None
-
-
-def is_first_process() -> bool:
-    """Under `accelerate launch`, only one process prints the result."""
-    return os.environ.get("RANK", "0") == "0"
 
 
 @app.command("train")
@@ -133,7 +128,7 @@ def train_command(
             checkpoint_seconds=checkpoint_seconds,
             overwrite=overwrite,
         )
-    if not is_first_process():
+    if process_rank() > 0:
         return
     if as_json:
         print_json(training)

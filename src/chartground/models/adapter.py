@@ -12,6 +12,8 @@ from chartground.files.stored import read_lines, read_manifest
 
 FORMAT_VERSION = 1
 LOG = "log.jsonl"
+# The key, in a manifest's `inputs`, of the hash of the starting adapter's own manifest.
+START_MANIFEST = "manifest.json of the starting adapter"
 
 
 class TrainingLogEntry(BaseModel, frozen=True):

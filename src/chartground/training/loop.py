@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 
 import torch
 from peft import PeftModel
 from torch.nn.utils import clip_grad_norm_
 
+from chartground.evaluation.wording import percent
 from chartground.files.progress import log, progress
 from chartground.models.adapter import AdapterManifest, TrainingLogEntry
 from chartground.models.local.encoding import Continuation
@@ -105,7 +107,10 @@ class Loop:
             self.entries[-1] = self.entries[-1].model_copy(update={"validation": self.validate()})
             self._checkpoint_due = 0
         losses = [entry.loss for entry in self.entries if entry.epoch == step.epoch]
-        log.info("Epoch %d: mean loss %.4f.", step.epoch, sum(losses) / len(losses))
+        summary = f"Epoch {step.epoch}: mean loss {sum(losses) / len(losses):.4f}"
+        for name, value in islice((self.entries[-1].validation or {}).items(), 1):
+            summary += f", validation {name} {percent(value)}"
+        log.info("%s.", summary)
         folder = self.workspace.epoch_folder(step.epoch)
         self.processes.from_first(
             partial(self.workspace.write_adapter, folder, self.model, self.manifest, self.entries)

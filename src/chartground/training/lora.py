@@ -26,7 +26,7 @@ def load_for_training(job: Job) -> LoadedModel:
     if job.gradient_checkpointing:
         if not model.supports_gradient_checkpointing:
             raise InputError(f"{job.model} can't use --gradient-checkpointing. Leave it out.")
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        model.activation_checkpointing_enable()
     if job.options.adapter is None:
         model = _with_new_adapter(model, job.settings)
     else:

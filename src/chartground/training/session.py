@@ -8,10 +8,12 @@ from typing import Any
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.kind import Kind
 from chartground.files.errors import InputError
+from chartground.files.folders import MANIFEST
 from chartground.files.hashing import hash_file, hash_value
 from chartground.files.progress import log
 from chartground.files.provenance import strictest
 from chartground.models.adapter import (
+    START_MANIFEST,
     AdapterManifest,
     TrainingLogEntry,
     adapter_sensitivity,
@@ -133,6 +135,8 @@ def _manifest(
     inputs = {name: hash_file(benchmark.path / name) for name in files}
     inputs["training tokens"] = hash_value([chart.token_hash() for chart in charts], length=64)
     inputs |= loaded.identity
+    if start and earlier:
+        inputs[START_MANIFEST] = hash_file(start / MANIFEST)
     settings = job.settings.model_dump() | lora_shape(loaded.model)
     return AdapterManifest(
         method=job.method,
