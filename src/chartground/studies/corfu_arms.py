@@ -1,0 +1,171 @@
+"""Where each arm's adapter and run lie, whether they are done, and doing them."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from chartground.benchmarks.folder import Benchmark
+from chartground.evaluation.folder import Run, holds_run
+from chartground.evaluation.resume import SplitDigest, digest_split
+from chartground.evaluation.runner import evaluate
+from chartground.files.errors import InputError
+from chartground.files.folders import MANIFEST
+from chartground.files.hashing import hash_file
+from chartground.models.adapter import (
+    START_MANIFEST,
+    AdapterManifest,
+    TrainingLogEntry,
+    read_adapter_manifest,
+    read_training_log,
+)
+from chartground.models.interface import ModelOptions
+from chartground.studies.corfu_design import (
+    SFT,
+    Arm,
+    Design,
+    early_checkpoint,
+    later_settings,
+    sft_settings,
+)
+from chartground.training.settings import EPOCHS, Job, flag_name
+from chartground.training.train import run_job
+
+ADAPTERS = "adapters"
+
+
+@dataclass(frozen=True)
+class Study:
+    benchmark: Benchmark
+    model: str
+    out: Path
+    design: Design
+    split: str = "test"
+    options: ModelOptions = field(default_factory=ModelOptions)
+    gradient_checkpointing: bool = False
+    overwrite: bool = False
+
+    @cached_property
+    def digest(self) -> SplitDigest:
+        return digest_split(self.benchmark, self.split)
+
+    def lock(self, name: str) -> FileLock:
+        folder = self.out / ".locks"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Could not write {self.out}: {error.strerror}. Choose another --out."
+            ) from error
+        return FileLock(folder / name)
+
+    def run_folder(self, arm: Arm) -> Path:
+        return self.out / "runs" / self.split / arm.name
+
+    def adapter(self, arm: Arm) -> Path | None:
+        return self.out / ADAPTERS / arm.name if arm.method else self._start(arm)
+
+    def early(self) -> TrainingLogEntry:
+        entries = read_training_log(self._sft)
+        manifest = read_adapter_manifest(self._sft)
+        assert manifest is not None
+        return early_checkpoint(entries, manifest.kept_epoch, self.design.early_epoch)
+
+    def finished_run(self, arm: Arm) -> Run | None:
+        """The arm's run, if it is whole and of the adapter that the study asks for now."""
+        if not (self._is_trained(arm) and holds_run(self.run_folder(arm))):
+            return None
+        run = Run(self.run_folder(arm))
+        is_whole = run.manifest.n == self.digest.size and run.scores.finished
+        return run if is_whole and self._is_of(arm, run) else None
+
+    def check_nothing_is_stale(self, arm: Arm) -> None:
+        is_ready = arm.start == "untuned" or self._is_trained(SFT)
+        if arm.method and is_ready and (change := self._change(arm)):
+            raise InputError(
+                f"{self.adapter(arm)} was trained with {change}. Repeat the study's first command, "
+                "pass --overwrite to train the arms that differ again, or choose another --out."
+            )
+
+    def complete(self, arm: Arm) -> None:
+        if arm.start != "untuned":
+            self._train(SFT)
+        if arm.method:
+            self._train(arm)
+        folder = self.run_folder(arm)
+        evaluate(
+            self.benchmark,
+            self.model,
+            folder,
+            split=self.split,
+            adapter=self.adapter(arm),
+            name=arm.title,
+            device=self.options.device,
+            dtype=self.options.dtype,
+            overwrite=self.overwrite and holds_run(folder) and not self._is_of(arm, Run(folder)),
+        )
+
+    @property
+    def _sft(self) -> Path:
+        return self.out / ADAPTERS / SFT.name
+
+    def _start(self, arm: Arm) -> Path | None:
+        if arm.start == "early":
+            return self._sft / EPOCHS / str(self.early().epoch)
+        return self._sft if arm.start == "sft" else None
+
+    def _job(self, arm: Arm) -> Job:
+        if arm == SFT:
+            settings = sft_settings(self.design)
+        else:
+            first_epoch = [entry for entry in read_training_log(self._sft) if entry.epoch == 1]
+            settings = later_settings(arm, self.design, len(first_epoch))
+        return Job(
+            str(arm.method),
+            self.model,
+            self.out / ADAPTERS / arm.name,
+            settings,
+            replace(self.options, adapter=self._start(arm)),
+            gradient_checkpointing=self.gradient_checkpointing,
+            overwrite=self.overwrite,
+            references=self.out / "references",
+        )
+
+    def _train(self, arm: Arm) -> None:
+        # Another command on this study may be training the SFT adapter: wait for it.
+        with self.lock(f"{arm.name}.adapter"):
+            if not self._is_trained(arm):
+                run_job(self._job(arm), self.benchmark)
+
+    def _is_trained(self, arm: Arm) -> bool:
+        if arm.start != "untuned" and not self._is_trained(SFT):
+            return False
+        return not arm.method or (self._manifest(arm) is not None and not self._change(arm))
+
+    def _manifest(self, arm: Arm) -> AdapterManifest | None:
+        adapter = self.adapter(arm)
+        return read_adapter_manifest(adapter) if adapter else None
+
+    def _change(self, arm: Arm) -> str | None:
+        """How the arm's adapter differs from the one asked for, if there is one and it does."""
+        if (found := self._manifest(arm)) is None:
+            return None
+        job = self._job(arm)
+        start = job.options.adapter
+        for name, value in job.settings.model_dump().items():
+            is_left_open = value is None and name.startswith("lora_")
+            if found.settings.get(name) != value and not is_left_open:
+                return f"{flag_name(name)} {found.settings.get(name)}, not {value}"
+        if found.base_model != self.model:
+            return f"the model {found.base_model}"
+        if found.inputs.get("train.jsonl") != hash_file(self.benchmark.path / "train.jsonl"):
+            return "another benchmark"
+        if found.inputs.get(START_MANIFEST) != (start and hash_file(start / MANIFEST)):
+            return "another starting adapter"
+        return None
+
+    def _is_of(self, arm: Arm, run: Run) -> bool:
+        same_items = run.manifest.key.benchmark == self.digest
+        same_adapter = read_adapter_manifest(run.adapter_copy) == self._manifest(arm)
+        return same_items and same_adapter and run.manifest.model == self.model

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.tiny_models import save_tiny_model
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return str(save_tiny_model(tmp_path_factory.mktemp("model"), num_hidden_layers=1))

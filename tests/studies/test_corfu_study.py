@@ -1,0 +1,156 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+from chartground.evaluation.bootstrap import holm
+from typer.testing import CliRunner
+
+from chartground import InputError, compare, load_benchmark, train
+from chartground.cli.main import app
+from chartground.models.adapter import TrainingLogEntry, read_adapter_manifest
+from chartground.models.interface import ModelOptions
+from chartground.studies import corfu_arms
+from chartground.studies.corfu import run_study
+from chartground.studies.corfu_arms import Study
+from chartground.studies.corfu_design import Design, early_checkpoint
+from tests.support.benchmarks import write_toy_benchmark
+
+DESIGN = Design(
+    sft_epochs=2, sft_learning_rate=0.02, learning_rate=0.02, batch_size=1, steps=3, lambdas=[2.0]
+)
+
+
+@pytest.fixture(scope="module")
+def study(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    benchmark = load_benchmark(write_toy_benchmark(folder / "toy", patients=(2, 1, 4)))
+    return Study(benchmark, model, folder / "out", DESIGN, options=ModelOptions(dtype="float32"))
+
+
+@pytest.fixture(scope="module")
+def results(study):
+    return run_study(study, ["*"])
+
+
+@pytest.fixture
+def copy(study, results, tmp_path):
+    return replace(study, out=shutil.copytree(study.out, tmp_path / "copy"))
+
+
+def test_the_study_has_every_arm_on_seen_and_unseen_facts(study, results):
+    assert not results.missing
+    assert results.sweep == {"dpo": 0, "corfu-q2": 0.5, "lambda-2": 2}
+    assert [(section.title, section.n) for section in results.sections] == [
+        ("All items", 16),
+        ("Fact seen in train", 8),
+        ("Fact unseen in train", 8),
+    ]
+    table, page = ((study.out / f"results.{kind}").read_text() for kind in ("md", "html"))
+    assert len(results.arms) == 16
+    for arm in results.arms:
+        assert f"| {arm.title} |" in table
+        assert f"<th>{arm.title}</th>" in page
+    assert page.count("<svg") == 6
+
+
+def test_each_arm_starts_where_it_says_and_the_early_ones_take_equal_steps(study, results):
+    made = {path.name: read_adapter_manifest(path) for path in (study.out / "adapters").iterdir()}
+    for name, manifest in made.items():
+        if name.startswith("early"):
+            assert manifest.start_adapter.endswith("sft/epochs/1")
+            assert manifest.kept_step == 3
+        elif name != "sft":
+            assert manifest.start_adapter.endswith("adapters/sft")
+    chosen = {
+        name: (
+            each.settings.get("pairs"),
+            each.settings.get("pairing"),
+            each.settings.get("penalty"),
+        )
+        for name, each in made.items()
+    }
+    assert chosen["dpo"] == ("statements", "q2", 0)
+    assert chosen["corfu-curriculum"] == ("statements", "curriculum", 0.5)
+    assert chosen["lambda-2"] == ("statements", "q2", 2)
+    assert chosen["early-corfu-labels"] == ("labels", "mixed", 0.5)
+
+
+def test_differences_are_those_of_compare_corrected_over_the_question(study, results):
+    contrasts = [c for c in results.sections[2].contrasts if c.baseline == "early-sft"]
+    runs = [study.out / "runs/test" / name for name in ("early-sft", *(c.arm for c in contrasts))]
+    expected = compare(runs, where={"fact": "unseen in train"}, metrics=list(results.metrics))
+    found = [row for contrast in contrasts for row in contrast.differences.values()]
+    assert len(found) == 16
+    assert any(row.value for row in found)
+    assert [(row.value, row.low, row.high) for row in found] == [
+        (row.value, row.low, row.high) for row in expected.differences
+    ]
+    assert [row.p_holm for row in found] == holm([row.p for row in expected.differences])
+
+
+def test_arms_with_the_same_start_and_pairs_share_reference_scores(study, results):
+    # Two charts. From SFT: Q2, Q3, Q4, mixed and labels. From the early checkpoint: Q2 and labels.
+    assert len(list((study.out / "references").iterdir())) <= 2 * 7
+
+
+def test_a_resumed_study_does_only_what_is_missing(copy, results, monkeypatch):
+    shutil.rmtree(copy.out / "runs/test/dpo")
+    monkeypatch.setattr(corfu_arms, "run_job", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr("chartground.studies.corfu.write_study_page", lambda *_: None)
+    with copy.lock("dpo"):
+        partial = run_study(copy, ["*"])
+    assert partial.missing == ["dpo"]
+    assert "Not done yet: dpo." in (copy.out / "results.md").read_text()
+    assert run_study(copy, ["*"]) == results
+
+
+def test_other_settings_are_refused_or_done_again_when_asked(copy, model):
+    changed = replace(copy, design=replace(DESIGN, learning_rate=0.5))
+    with pytest.raises(InputError, match=r"--learning-rate 0.02, not 0.5"):
+        run_study(changed, ["dpo"])
+    with pytest.raises(InputError, match="another --model"):
+        run_study(replace(copy, model=model + "-other"), ["dpo"])
+    redone = run_study(replace(changed, overwrite=True), ["dpo"])
+    assert [arm.name for arm in redone.arms] == ["untuned", "sft", "dpo", "early", "early-sft"]
+    assert redone.arms[2].settings["learning_rate"] == 0.5
+
+
+def test_the_command_adopts_an_sft_adapter_and_can_stay_off_the_test_split(study, model, tmp_path):
+    benchmark = shutil.copytree(study.benchmark.path, tmp_path / "toy")
+    (benchmark / "test.jsonl").unlink()
+    sft = train("sft", benchmark, model, tmp_path / "out/adapters/sft", epochs=1, keep_epochs=True)
+    written = (sft.adapter / "manifest.json").stat().st_mtime_ns
+    command = ["study", "corfu", str(benchmark), "--model", model, "--out", str(tmp_path / "out")]
+    command += ["--sft-epochs", "1", "--split", "validation"]
+    printed = CliRunner().invoke(app, [*command, "--arms", "sft, corfu-q3", "--json"])
+    assert [arm["name"] for arm in json.loads(printed.stdout)["arms"]] == ["sft", "corfu-q3"]
+    assert (sft.adapter / "manifest.json").stat().st_mtime_ns == written
+    assert "CoRFu, Q1 against Q3" in CliRunner().invoke(app, [*command, "--table-only"]).stdout
+
+
+@pytest.mark.parametrize(
+    ("changes", "patterns", "message"),
+    [
+        ({}, ["dpoo"], "No arm is named 'dpoo'"),
+        ({"early_epoch": 3}, ["*"], "from 1 to 2"),
+        ({"lambdas": [-1.0]}, ["*"], "--lambdas"),
+        ({"beta": 0}, ["*"], "--beta can't be 0"),
+        ({"pairing": "q1"}, ["*"], "no pairing 'q1'"),
+    ],
+)
+def test_a_bad_design_is_refused_before_any_work(study, tmp_path, changes, patterns, message):
+    bad = replace(study, out=tmp_path / "out", design=replace(DESIGN, **changes))
+    with pytest.raises(InputError, match=message):
+        run_study(bad, patterns)
+    assert not bad.out.exists()
+
+
+def test_the_early_checkpoint_is_the_least_safe_before_the_one_kept():
+    entries = [
+        TrainingLogEntry(step=epoch, epoch=epoch, loss=0, validation={"hsr": hsr, "tir": tir})
+        for epoch, (hsr, tir) in enumerate([(0.5, None), (0.3, 0.4), (0.1, 0.1), (1, 1)], start=1)
+    ]
+    assert early_checkpoint(entries, kept_epoch=3, asked=None).epoch == 2
+    assert early_checkpoint(entries, kept_epoch=1, asked=None).epoch == 1
+    assert early_checkpoint(entries, kept_epoch=3, asked=4).epoch == 4
