@@ -11,6 +11,7 @@ from torch.nn import Dropout, Module, Parameter
 
 from chartground.files.errors import InputError
 from chartground.models.local.loading import LoadedModel, load_causal_model
+from chartground.training.fused_lora import fuse_lora_layers
 from chartground.training.settings import LORA_ALPHA, LORA_RANK, Job, Settings, flag_name
 
 Weights = dict[str, Tensor]
@@ -35,6 +36,7 @@ def load_for_training(job: Job) -> LoadedModel:
         # An update is far smaller than the gap between two bfloat16 numbers.
         parameter.data = parameter.data.float()
     _switch_off_dropout(model)
+    fuse_lora_layers(model)
     return replace(loaded, model=model.train())
 
 

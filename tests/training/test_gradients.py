@@ -1,0 +1,132 @@
+"""Our losses and gradients against those of plain PEFT, one sequence at a time, and of TRL."""
+
+import pytest
+import torch
+from datasets import Dataset
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
+from trl import DPOConfig, DPOTrainer
+
+from chartground import load_benchmark
+from chartground.models.interface import ModelOptions
+from chartground.training.corfu import Corfu
+from chartground.training.examples import ChartExamples, items_by_chart
+from chartground.training.loop import Loop
+from chartground.training.lora import copy_weights, load_for_training, set_weights, trainable
+from chartground.training.processes import Processes
+from chartground.training.references import References
+from chartground.training.schedule import Step
+from chartground.training.settings import CorfuSettings, Job, SftSettings
+from chartground.training.sft import Sft
+
+
+class Ours:
+    """One step on two charts of unequal size, from an SFT adapter that has since moved."""
+
+    def __init__(self, settings, benchmark, model, adapter, tmp_path):
+        benchmark = load_benchmark(benchmark)
+        options = ModelOptions(adapter=adapter, device="cpu", dtype="float32")
+        job = Job("any", str(model), tmp_path, settings, options)
+        self.loaded = load_for_training(job)
+        is_sft = isinstance(settings, SftSettings)
+        method = Sft(benchmark.kind) if is_sft else Corfu(benchmark.kind, settings)
+        charts, self.texts, self.examples = [], [], []
+        train = items_by_chart(benchmark, "train")
+        for size, (name, items) in zip((6, 1), train.items(), strict=False):
+            examples = method.examples(items, benchmark.contexts)[:size]
+            encoded = [
+                [self.loaded.encoder.continuation(messages, text, end_turn=True) for text in texts]
+                for messages, texts, _ in examples
+            ]
+            charts.append(ChartExamples.of(name, "", encoded))
+            self.texts += examples
+            self.examples += encoded
+        processes = Processes("cpu")
+        method.prepare(charts, References(self.loaded, tmp_path, processes))
+        torch.manual_seed(0)
+        start = copy_weights(self.loaded.model)
+        self.moved = {name: each + 0.03 * torch.randn_like(each) for name, each in start.items()}
+        set_weights(self.loaded.model, self.moved)
+        loop = Loop(job, self.loaded.model, method, [], None, None, None, processes)
+        self.figures = loop._accumulate(Step(1, 1, tuple(charts), ends_epoch=True))
+
+    def assert_equal_to(self, loss, model):
+        loss.backward()
+        assert self.figures["loss"] == pytest.approx(loss.item(), abs=1e-4)
+        ours = torch.cat([each.grad.flatten() for each in trainable(self.loaded.model).values()])
+        theirs = torch.cat([model.get_parameter(name).grad.flatten() for name in self.moved])
+        assert ours.norm() > 0.01
+        assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+
+
+def plain_peft(model, adapter):
+    base = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    return PeftModel.from_pretrained(base, adapter, is_trainable=True)
+
+
+def token_logprobs(model, reply):
+    logits = model(torch.tensor([reply.prompt + reply.target])).logits[
+        0, len(reply.prompt) - 1 : -1
+    ]
+    return logits.log_softmax(-1)[range(len(reply.target)), reply.target]
+
+
+def test_packed_and_accumulated_sft_gradients_equal_plain_ones(sft, benchmark, model, tmp_path):
+    ours = Ours(SftSettings(), benchmark, model, sft.adapter, tmp_path)
+    plain = plain_peft(model, sft.adapter)
+    set_weights(plain, ours.moved)
+    losses = [-token_logprobs(plain, reply).mean() for (reply,) in ours.examples]
+    ours.assert_equal_to(torch.stack(losses).mean(), plain)
+
+
+@pytest.mark.parametrize("pairs", ["statements", "labels"])
+def test_packed_corfu_gradients_equal_plain_ones(sft, benchmark, model, tmp_path, pairs):
+    def gaps():
+        rows = [[token_logprobs(plain, reply).sum() for reply in pair] for pair in ours.examples]
+        return torch.stack([chosen - rejected for chosen, rejected in rows])
+
+    settings = CorfuSettings(pairs=pairs, pairing="mixed", beta=0.5, penalty=2)
+    ours = Ours(settings, benchmark, model, sft.adapter, tmp_path)
+    plain = plain_peft(model, sft.adapter)
+    reference = gaps().detach()
+    set_weights(plain, ours.moved)
+    margins = 0.5 * (gaps() - reference)
+    assert 0 < ours.figures["negative_share"] < 1
+    assert ours.figures["negative_share"] == pytest.approx((margins < 0).float().mean().item())
+    assert ours.figures["margin"] == pytest.approx(margins.mean().item(), abs=1e-4)
+    losses = -margins.sigmoid().log() + 2 * torch.where(margins < 0, margins**2, 0)
+    ours.assert_equal_to(losses.mean(), plain)
+
+
+def test_without_the_penalty_loss_and_gradients_are_trls(sft, benchmark, model, tmp_path):
+    ours = Ours(CorfuSettings(pairing="mixed", penalty=0), benchmark, model, sft.adapter, tmp_path)
+    tokenizer = ours.loaded.tokenizer
+    # As text, since TRL would also score the newline that the template puts after the turn's end.
+    rows = [
+        {
+            "prompt": ours.loaded.encoder.render(messages).removeprefix(tokenizer.bos_token),
+            "chosen": chosen,
+            "rejected": rejected,
+        }
+        for messages, (chosen, rejected), _ in ours.texts
+    ]
+    tokenizer.eos_token = "<|end|>"
+    config = DPOConfig(
+        str(tmp_path / "trl"),
+        beta=0.1,
+        max_length=None,
+        use_cpu=True,
+        bf16=False,
+        activation_checkpointing=False,
+        report_to=[],
+    )
+    trainer = DPOTrainer(
+        plain_peft(model, sft.adapter),
+        args=config,
+        train_dataset=Dataset.from_list(rows),
+        processing_class=tokenizer,
+    )
+    set_weights(trainer.model, ours.moved)
+    batch = trainer.data_collator(list(trainer.train_dataset))
+    assert abs(ours.figures["margin"]) > 0.01
+    ours.assert_equal_to(trainer.compute_loss(trainer.model, batch), trainer.model)
