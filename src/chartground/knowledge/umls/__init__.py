@@ -1,0 +1,6 @@
+"""UMLS's RRF files, compiled once into an ordinary knowledge folder."""
+
+from chartground.knowledge.umls.cache import CompiledUmls, compile_umls
+from chartground.knowledge.umls.release import is_umls
+
+__all__ = ["CompiledUmls", "compile_umls", "is_umls"]

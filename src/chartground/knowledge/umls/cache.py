@@ -1,0 +1,125 @@
+"""The cache of compiled graphs, keyed by the content of the RRF files."""
+
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from chartground.files.errors import InputError
+from chartground.files.folders import MANIFEST, cache_folder, whole_folder
+from chartground.files.hashing import hash_file, hash_value
+from chartground.files.progress import log
+from chartground.files.stored import write_json
+from chartground.knowledge.folder import knowledge_files, write_knowledge_folder
+from chartground.knowledge.umls.compiler import compile_graph
+from chartground.knowledge.umls.release import Release, find_release
+
+# Raise it whenever the same files would compile to another graph.
+COMPILER_VERSION = 1
+# File times can be this coarse, so a younger file could change again without a new time.
+_SETTLED_NANOSECONDS = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class CompiledUmls:
+    """`folder` is a knowledge folder; `inputs` holds each RRF file's SHA-256."""
+
+    folder: Path
+    inputs: dict[str, str]
+    dropped: dict[str, int]
+
+
+class _Manifest(BaseModel):
+    format_version: int
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    dropped: dict[str, int]
+
+
+class _KnownFile(BaseModel):
+    stamp: tuple[int, ...]
+    sha256: str
+
+
+def compile_umls(folder: Path) -> CompiledUmls:
+    release = find_release(folder)
+    cache = _open_cache()
+    stamps = {path: _stamp(path) for parts in release.values() for path in parts}
+    inputs = {path.name: _content_hash(path, cache) for path in stamps}
+    compiled = cache / hash_value([COMPILER_VERSION, inputs])
+    # A second build waits here, and then finds the first one's result.
+    with FileLock(compiled.with_suffix(".lock")):
+        manifest = _intact_manifest(compiled) or _compile(release, compiled, inputs, stamps)
+    return CompiledUmls(compiled, inputs, manifest.dropped)
+
+
+def _open_cache() -> Path:
+    cache = cache_folder() / "umls"
+    try:
+        (cache / "files").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Could not make the cache folder {cache}: {error.strerror}. "
+            "Set CHARTGROUND_CACHE to a folder that you can write to."
+        ) from error
+    return cache
+
+
+def _compile(
+    release: Release, out: Path, inputs: dict[str, str], stamps: dict[Path, tuple[int, ...]]
+) -> _Manifest:
+    log.info("Compiling UMLS into %s. This is done once.", out)
+    graph, dropped = compile_graph(release)
+    for path, stamp in stamps.items():
+        if _stamp(path) != stamp:
+            raise InputError(f"{path} changed while it was read. Wait until it is complete.")
+    shutil.rmtree(out, ignore_errors=True)
+    with whole_folder(out) as partial:
+        write_knowledge_folder(partial, graph)
+        manifest = _Manifest(
+            format_version=COMPILER_VERSION,
+            inputs=inputs,
+            outputs=_output_hashes(partial),
+            dropped=dict(sorted(dropped.items())),
+        )
+        write_json(partial / MANIFEST, manifest)
+    return manifest
+
+
+def _intact_manifest(compiled: Path) -> _Manifest | None:
+    with suppress(OSError, ValueError, InputError):
+        manifest = _Manifest.model_validate_json((compiled / MANIFEST).read_bytes())
+        if manifest.outputs == _output_hashes(compiled):
+            return manifest
+    return None
+
+
+def _output_hashes(folder: Path) -> dict[str, str]:
+    return {path.name: hash_file(path) for path in knowledge_files(folder)}
+
+
+def _content_hash(path: Path, cache: Path) -> str:
+    """Hash a file, unless it is untouched since it was last hashed."""
+    record, stamp = cache / "files" / f"{hash_value(str(path.resolve()))}.json", _stamp(path)
+    with suppress(OSError, ValueError):
+        known = _KnownFile.model_validate_json(record.read_bytes())
+        if known.stamp == stamp:
+            return known.sha256
+    is_settled = time.time_ns() - max(stamp[:2]) > _SETTLED_NANOSECONDS
+    try:
+        sha256 = hash_file(path)
+    except OSError as error:
+        raise InputError(f"Could not read {path}: {error.strerror}. Check the file.") from error
+    if is_settled:
+        write_json(record, _KnownFile(stamp=stamp, sha256=sha256))
+    return sha256
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    """Unlike the modification time, the change time can't be set back."""
+    status = path.stat()
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino

@@ -1,0 +1,60 @@
+"""Which part of a hierarchy the graph needs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from chartground.knowledge.graph import Edge
+
+
+class Hierarchy:
+    def __init__(self, edges: Iterable[Edge]) -> None:
+        self.parents: dict[str, list[Edge]] = defaultdict(list)
+        self._up: dict[str, list[str]] = defaultdict(list)
+        self._down: dict[str, list[str]] = defaultdict(list)
+        for edge in edges:
+            self.parents[edge.subject].append(edge)
+            self._up[edge.subject].append(edge.object)
+            self._down[edge.object].append(edge.subject)
+
+    def at_or_above(self, concepts: Iterable[str]) -> set[str]:
+        return _closure(concepts, self._up)
+
+    def at_or_below(self, concepts: Iterable[str]) -> set[str]:
+        return _closure(concepts, self._down)
+
+    def has_children(self, concept: str) -> bool:
+        return concept in self._down
+
+    def has_more_below(self, concept: str, limit: int) -> bool:
+        return len(_closure([concept], self._down, limit + 1)) > limit + 1
+
+    def just_above(self, concepts: Iterable[str]) -> set[str]:
+        return {parent for concept in concepts for parent in self._up.get(concept, ())}
+
+    def nearest_among(self, concept: str, wanted: set[str], passable: set[str]) -> list[Edge]:
+        """A concept's edges to its parents in `wanted`, stepping over those in `passable`."""
+        edges, seen, queue = [], {concept}, [concept]
+        for current in queue:
+            for edge in self.parents.get(current, ()):
+                if edge.object in wanted and edge.object != concept:
+                    edges.append(edge._replace(subject=concept))
+                elif edge.object in passable and edge.object not in seen:
+                    seen.add(edge.object)
+                    queue.append(edge.object)
+        return edges
+
+
+def _closure(
+    start: Iterable[str], steps: Mapping[str, list[str]], stop_after: int | None = None
+) -> set[str]:
+    """UMLS merges sources, so its hierarchies have cycles."""
+    found = set(start)
+    queue = list(found)
+    for current in queue:
+        if stop_after is not None and len(found) > stop_after:
+            break
+        for following in steps.get(current, ()):
+            if following not in found:
+                found.add(following)
+                queue.append(following)
+    return found
