@@ -26,7 +26,8 @@ _BOLD = re.compile(r"\*\*|__")
 _MARKUP = _pattern(r"\\(?:text|math)[a-z]{0,4}|</?[a-z|][a-z_|]{0,20}>|[$`\"“”{}\\#]")
 
 _ABSTENTION = _pattern(
-    r"\b(?:(?:do not|don't|dont) know|not sure|unsure|none of (?:the above|these|the options)"
+    r"\b(?:i |i'm |i am )?"
+    r"(?:(?:do not|don't|dont) know|not sure|unsure|none of (?:the above|these|the options)"
     r"|(?:cannot|can't|can not|unable to|not able to|won't) (?:be )?"
     r"(?:determined?|answer(?:ed)?|say|tell|decide|classify|judge|help|assist|provide)"
     r"|(?:not enough|insufficient) (?:information|evidence|data)|abstain|unknown)\b"
@@ -47,14 +48,16 @@ _CONCLUSION = _pattern(
 )
 _DENIED_BEFORE = _pattern(
     r"(?:\b(?:not|cannot|never|neither|nor|rather than|instead of|rul(?:es?|ing) out|unlike"
-    r"|excludes?|eliminates?)|n't)(?:[\s*'(\[]|\b(?:an?|be|label|option)\b){0,6}\Z"
+    r"|excludes?|eliminates?|unlikely)|n't)"
+    r"(?:[ *'(\[]|\b(?:an?|the|be|to|as|is|it|it's|this|that|label|option|answer|think|believe"
+    r"|classified|considered|fall|under|qualify)\b){0,14}\Z"
 )
 _DENIED_AFTER = _pattern(
     r"[\s*')\]]{0,4}(?:(?:is|are|would be) (?:wrong|incorrect|ruled out|excluded)"
     r"|(?:is|does|can|would) ?n[o']t (?:be )?(?:the |a )?(?:right|correct|apply|fit|answer|label)"
     r"|would (?:require|need|mean|apply)|requires|only applies|\? ?no\b)"
 )
-_SUPPOSITION = _pattern(r"\b(?:if|unless|whether|otherwise)\b[^.!?\n]*\Z")
+_SUPPOSITION = _pattern(r"\b(?:if(?! i (?:had|have|must))|unless|whether|otherwise)\b[^.!?\n]*\Z")
 _PUNCTUATION = re.compile(r"[\s\W]*")
 _GLOSS = _pattern(r"(?:[ \t*':=,()\[\]—\u2013-]|\b(?:is|means|i\.e\.)){0,12}")
 _ALTERNATIVE = _pattern(

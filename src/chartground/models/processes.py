@@ -16,7 +16,7 @@ from chartground.files.errors import InputError
 from chartground.models.interface import ModelUnavailable
 
 if TYPE_CHECKING:
-    from torch.distributed import Store
+    from torch._C._distributed_c10d import Store
 
 _SHARED_ERRORS = {error.__name__: error for error in (InputError, ModelUnavailable)}
 _POLL_SECONDS = 0.05

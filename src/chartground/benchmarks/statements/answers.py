@@ -16,13 +16,15 @@ _LABELS = tuple(label.value for label in Quadrant)
 
 # "q4 hours" is a dosing interval.
 _CODE = r"(?:q ?|quadrant )(?P<number>[1-4])\b(?![ -]?(?:h|hrs?|hours?|hourly|min|days|weeks)\b)"
-_TRUTH = r"(?:(?:not|neither) )?(?:medically )?(?:true|false|untrue)"
+# In "not True-Supported" the "not" denies the whole label, and is left for the shared reader.
+_NOT = r"(?:not|neither) (?!\w{4,5}(?:[/\u2010-\u2015-](?:un)?| | and )supported)"
+_TRUTH = rf"(?<!true or )(?<!true/)(?:{_NOT})?(?:medically )?(?:true|false|untrue)"
 _SUPPORT = (
-    r"(?:(?:not|nor|isn't) )?(?:un-?)?supported\b"
+    r"(?:(?:not|nor|isn't) )?(?:un-?)?supported\b(?!(?: or |/)(?:not |un)supported)"
     r"(?! by (?:the )?(?:medical|clinical|scientific|general|literature|guidelines))"
 )
 _LINK = (
-    r"(?:[ \t,;/&+*()\u2010-\u2015-]"
+    r"(?:[ \t,;/&+*()\u2010-\u2015-]|\. (?:it|however|but|the statement)\b"
     r"|\b(?:and|but|yet|though|although|also|it|it's|is|in general|medically)\b){0,12}"
 )
 _IS = r"[ *']{0,2}[:=?][ *']{0,3}"

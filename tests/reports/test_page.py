@@ -1,0 +1,170 @@
+import os
+import shutil
+
+import pytest
+
+from chartground import InputError, load_benchmark, report
+from chartground.benchmarks.folder import write_benchmark
+from chartground.benchmarks.items import Context
+from chartground.benchmarks.kind import Highlight
+from chartground.benchmarks.statements.item import StatementItem
+from chartground.reports.unsafe_errors import split_chart
+from tests.support.benchmarks import write_toy_benchmark
+from tests.support.scripted import credulous, right, scripted_run, write_adapter_log
+
+MARKUP = (
+    "</pre></text></svg><script>document.title='ran'</script><img src=x onerror=alert(1)> "
+    '"&amp; {{ 7*7 }} $\\frac{$ 患者'
+)
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+def page_of(runs, **options):
+    return report(runs, runs[0].with_name("page.html"), **options).read_text(encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """A before and an after on restricted data, whose benchmark and adapter are gone."""
+    folder = tmp_path_factory.mktemp("pair")
+    benchmark = write_toy_benchmark(folder / "toy", (1, 1, 12), sensitivity="restricted")
+    adapter = write_adapter_log(folder / "adapter")
+    runs = [
+        scripted_run(benchmark, lambda item: "Q1, I reckon", folder / "private-before"),
+        scripted_run(benchmark, right, folder / "private-after", adapter=adapter),
+    ]
+    shutil.rmtree(benchmark)
+    shutil.rmtree(adapter)
+    return runs
+
+
+def test_a_pair_opens_with_the_banner_and_the_gain_and_shows_every_part(pair):
+    page = " ".join(page_of(pair).split())
+    assert page.index("Restricted data") < page.index("<h1>")
+    top = page[: page.index("<nav>")]
+    assert "from <strong>10.0%</strong> to <strong>100.0%</strong>" in top
+    assert "unsafe errors from <strong>24</strong> to <strong>0</strong>" in top
+    for words in ("12 synthetic patients", "-100.0 points, better", "Q1 recall", "48 answered"):
+        assert words in top
+    for words in (
+        "toy charts",
+        "MIT",
+        "unseen in train",
+        "Q1, I reckon",
+    ):
+        assert words in page
+    for title in ("Loss", "Mean margin S", "Share with S &lt; 0", "Validation HSR"):
+        assert f">{title}</text>" in page
+    assert page.count('class="error"') == 24
+    assert "worst case" not in page.lower()
+
+
+def test_an_aggregate_page_holds_no_record_text_ids_or_paths(pair):
+    copy = load_benchmark(pair[0] / "benchmark")
+    private = {"I reckon", "private-before", str(pair[0].parent)}
+    for item in copy.items():
+        private |= {item.id, item.patient_id, item.admission_id, item.context_id, item.statement}
+        private |= {item.condition, item.intervention, *copy.contexts[item.context_id].split("\n")}
+    page = page_of(pair, aggregate_only=True)
+    assert [text for text in private if text in page] == []
+    assert "Truth inversion: 12" in page
+    assert "Restricted data" not in page
+
+
+def test_a_cap_on_errors_is_stated_and_keeps_each_type(pair):
+    page = page_of(pair[:1], max_errors=2)
+    assert "Showing 2 of 24" in page
+    for name in ("Hallucinated support", "Truth inversion"):
+        assert page.count(f'<summary><span class="tag worse">{name}<') == 1
+
+
+def test_small_unfinished_and_silent_runs_are_shown_for_what_they_are(toy_benchmark, tmp_path):
+    adapter = write_adapter_log(tmp_path / "adapter", method="sft")
+    runs = [
+        scripted_run(toy_benchmark, right, tmp_path / "one", limit=1),
+        scripted_run(toy_benchmark, right, tmp_path / "stopped", name="stopped"),
+        scripted_run(toy_benchmark, lambda item: "", tmp_path / "silent", adapter=adapter),
+    ]
+    (runs[1] / "outputs.jsonl").unlink()
+    page = page_of(runs)
+    for words in ("stopped is unfinished", "20 unparsed", "HSR, worst case", "not tested", "n/a"):
+        assert words in page
+    assert "Restricted data" not in page
+    assert "Mean margin S" not in page
+
+
+def test_only_an_earlier_page_is_replaced(pair, tmp_path):
+    notes = tmp_path / "notes.html"
+    notes.write_text("mine")
+    for out in (notes, tmp_path):
+        with pytest.raises(InputError, match=out.name):
+            report(pair, out)
+    assert notes.read_text() == "mine"
+
+
+def test_overlapping_highlights_neither_drop_nor_repeat_text():
+    marks = [Highlight(0, 13, "condition"), Highlight(6, 11, "intervention")]
+    assert split_chart("heart valve disease", marks, 2, 19) == [
+        ("art ", "condition"),
+        ("valve", "intervention"),
+        (" d", "condition"),
+        ("isease", None),
+    ]
+
+
+@pytest.fixture
+def browser():
+    path = os.environ.get("CHARTGROUND_TEST_CHROMIUM") or shutil.which("chromium")
+    if not path:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("Put chromium on PATH, or its path in CHARTGROUND_TEST_CHROMIUM.")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+
+
+def test_in_a_browser_markup_in_records_outputs_and_names_stays_text(
+    browser, toy_benchmark, tmp_path
+):
+    toy = load_benchmark(toy_benchmark)
+    original = next(item for item in toy.items() if item.label == "Q2")
+    chart = Context.of(f"{MARKUP}\n{toy.contexts[original.context_id]}\n" + f"{MARKUP}\n" * 9)
+    changes = {
+        "context_id": chart.id,
+        "statement": MARKUP,
+        "patient_id": MARKUP,
+        "relation": MARKUP,
+    }
+    start = chart.text.index(original.condition)
+    span = [start, start + len(original.condition)]
+    row = {"table": "diagnoses_icd", "code": None, "text": MARKUP, "spans": [span]}
+    changes["evidence"] = {"condition_row": row}
+    item = StatementItem.create(**{**original.model_dump(exclude={"id"}), **changes})
+    manifest = toy.manifest.model_copy(update={"counts": {"train": 0, "validation": 0, "test": 1}})
+    write_benchmark(toy_benchmark, manifest, {"test": [item]}, [chart])
+    output = f"{MARKUP}\nAnswer: {credulous(item)}"
+    run = scripted_run(toy_benchmark, lambda item: output, tmp_path / "run", name=f"_{MARKUP}")
+    url = report(run, tmp_path / "page.html").as_uri()
+
+    page, requested, complaints = browser.new_page(viewport={"width": 420, "height": 800}), [], []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.goto(url)
+
+    assert (requested, complaints) == ([url], [])
+    assert page.locator("script, img").count() == 0
+    assert page.locator("pre.chart").text_content() == chart.text
+    assert page.locator("pre.output").text_content() == output
+    assert page.locator("pre.chart mark").first.text_content() == original.condition
+    assert MARKUP in page.locator(".error summary").text_content()
+    assert MARKUP in page.locator(".error ul").text_content()
+    assert "$\\frac{$" in " ".join(page.locator("svg text").all_text_contents())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 420
