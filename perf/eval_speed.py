@@ -1,7 +1,8 @@
 """Likelihood scoring by our engine and by lm-eval's Hugging Face backend, in one run.
 
 Both get the same model, precision and tokens, and must give the same scores. `ratio` is lm-eval's
-time over ours. Our time includes the chat template and tokenising; lm-eval is handed its tokens.
+time over ours. Our time includes the chat template and tokenising; lm-eval is handed its tokens,
+and as it runs in our process it shares our allocator settings.
 """
 
 import argparse
@@ -131,7 +132,7 @@ class Peer:
             seconds = sum(timed(lambda p=part, s=size: self.score(p, s))[1] for part in parts)
             rates[size] = sum(self.tokens[name] for part in parts for name in part) / seconds
             note(f"lm-eval at batch size {size}: {rates[size]:.0f} tokens a second")
-            if size >= 4 and rates[size] < max(rates.values()):
+            if size >= len(ids) or (size >= 4 and rates[size] < max(rates.values())):
                 break
         return rates
 

@@ -1,4 +1,5 @@
 import json
+import platform
 import shutil
 
 import pytest
@@ -175,6 +176,20 @@ def test_a_bad_option_is_refused_by_name(saved, option):
 def test_a_context_beyond_a_table_of_positions_is_refused(tmp_path):
     with pytest.raises(InputError, match="only 64 positions"):
         load(save_tiny_model(tmp_path, "gpt2", n_positions=64), max_context=65)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="a setting of glibc's allocator")
+def test_after_loading_on_the_cpu_large_tensors_reuse_their_pages(saved):
+    import resource
+
+    def faults_for_64_mib():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        torch.ones(2**24)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    load(saved, device="cpu")
+    # Fresh memory would take 16,384 faults each time.
+    assert min(faults_for_64_mib() for _ in range(12)) < 1000
 
 
 def test_each_process_takes_its_own_gpu(monkeypatch):

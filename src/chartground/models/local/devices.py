@@ -1,6 +1,8 @@
 """Where a model runs, and in which precision."""
 
+import ctypes
 import os
+import platform
 
 import torch
 
@@ -14,6 +16,8 @@ _DTYPES = {
     "float16": torch.float16,
     "fp16": torch.float16,
 }
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str) -> torch.device:
@@ -45,6 +49,14 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     if name not in _DTYPES:
         raise InputError(f"There is no dtype '{name}'. Choose auto, float32, bfloat16 or float16.")
     return _DTYPES[name]
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands large tensors back to the system, so each pass would fault them in afresh."""
+    if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**30)
+        mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def _is_fast_at_bfloat16(device: torch.device) -> bool:

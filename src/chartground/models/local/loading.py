@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
-from transformers.utils import cached_file
 from transformers.utils import logging as library_logging
+from transformers.utils.hub import cached_file
 
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_file, hash_value
@@ -22,7 +22,7 @@ from chartground.models.local.adapters import (
     attach_adapter,
     identify_adapter,
 )
-from chartground.models.local.devices import choose_device, choose_dtype
+from chartground.models.local.devices import choose_device, choose_dtype, reuse_freed_memory
 from chartground.models.local.encoding import Encoder
 
 _WEIGHT_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin")
@@ -64,6 +64,8 @@ def load_causal_model(name: str, options: ModelOptions, *, trainable: bool = Fal
     if options.adapter:
         with _loading(f"the adapter {options.adapter} into '{name}'", _ADAPTER_REMEDY):
             model = attach_adapter(model, weights, options.adapter, trainable=trainable)
+    if device.type == "cpu":
+        reuse_freed_memory()
     identity = {
         "weights": weights,
         "adapter": adapter,
@@ -129,9 +131,10 @@ def _load_weights(name: str, config: Any, device: torch.device, dtype: torch.dty
     is_masked = any("MaskedLM" in architecture for architecture in config.architectures or ())
     if config.is_encoder_decoder or is_masked:
         raise ValueError(f"{config.model_type} is not a causal language model")
-    model, found = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         name, dtype=dtype, device_map=device, trust_remote_code=False, output_loading_info=True
     )
+    model, found = loaded
     # Transformers would fill them with random numbers.
     if missing := sorted(found["missing_keys"]):
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
