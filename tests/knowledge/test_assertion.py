@@ -77,6 +77,11 @@ PROSE = [
     "His daughter reports that she takes [~sertraline].",
     "Per her daughter, she takes [+donepezil].",
     "He lives with his wife and takes [+aspirin].",
+    "[~Levothyroxine] is taken by his mother.",
+    "He has a [+cough], but he is not sure if it is new.",
+    "Regarding his [+diabetes], he has not cooked in weeks.",
+    "He was given [+Lasix] and did not need [-dialysis].",
+    "Denies use of [-St. John's wort] or [-aspirin].",
     "He lives with his wife, who has [~dementia].",
 ]
 LAYOUTS = [
@@ -91,6 +96,9 @@ LAYOUTS = [
     "1. [-Lisinopril] 10 mg (held)\n2. [+Aspirin] 81 mg",
     "Past Medical History:\nNo [-diabetes]\n[+Hypertension]\n[-HIV] negative\n[+Gout]",
     "Brief Hospital Course:\nStable.\nAllergies: [!codeine]\nFH: [~gout]\n\nGave [+aspirin].",
+    "Past Medical History:\n[+Hyperlipidemia]\n[+Allergic rhinitis]\n[+Gout]\nRisk of falls",
+    "[!Penicillin] (hives), [+aspirin]",
+    "No [-vitamin D]. [+Aspirin] was given.",
     "He is not on\n[-Lasix].",
     "(-) [-fever], [+cough]",
 ]

@@ -28,20 +28,23 @@ _AUTOMATON = AhoCorasick([f" {phrase} " for phrase in _PHRASES])
 
 _SENTENCE_END = re.compile(
     r"""[.!?;•\n](?:
-        (?<=[;•])
-      | (?<=[.!?])(?<!\b[A-Za-z]\.)(?<!\b(?:Dr|Mr|Ms|vs|St)\.)(?<!Mrs\.)(?=\s)
-      | (?<=\.)(?=\s+[A-Z][a-z]+\s)(?<!\b(?:Dr|Mr|Ms|vs|St)\.)(?<!Mrs\.)(?<!\.[a-z]\.)
-      | (?<=\n)(?=[ \t\r]*(?:\n|[-*\#]|\d+[.)]\s|[A-Z][\w /]{0,30}:))
+        (?<=\n)(?=[ \t\r]*+(?:[\n*\#-]|\d++[.)]\s|[A-Z][\w /]{0,30}+:))
+      | (?<=[.!?])(?=\s)(?:(?<=\w{4}.)|(?<!\b(?:Dr|Mr|Ms|vs|St)\.)(?<!Mrs\.)(?<!\b[A-Za-z]\.))
+      | (?<=\s[A-Z]\.)(?=\s+[A-Z][a-z])
+      | (?<=[;•])
     )""",
     re.VERBOSE,
 )
-# A short line that could end an entry, before a line that could begin one.
-_ENTRY_END = re.compile(
-    r"\n[^\n]{0,39}+(?<=[\w)])(?<!\b(?:of|on|or|to))(?<!\b(?:and|for|any|his|her|the|nor|not))"
-    r"(?<!\b(?:with|take|took|home))(?<!ing)(?<!ed)(?<!\b[Nn]o)(?<!ies)(?=\n[A-Z])"
+# A short line before one that starts with a capital is an entry of a list, unless it dangles.
+_ENTRY = re.compile(r"\n[^\n]{0,39}+(?<=[\w)])(?=\n[A-Z])")
+_DANGLING = (
+    *(f" {word}" for word in ("of", "on", "or", "to", "and", "for", "with", "no", "nor", "not")),
+    *(f" {word}" for word in ("any", "his", "her", "the", "home")),
+    *("take", "took", "ing", "ed", "ies", "\nNo"),
 )
 _TITLE_END = re.compile(r"[^\n:]{0,60}:[ \t\r]*\n\s*")
 _LIST_END = re.compile(r"\n[ \t\r]*\n|\n[^\n]*:[ \t\r]*\n|\n\#")
+_REACTION = re.compile(r"\((?i:anaphylaxis|angioedema|hives|rash)\)")
 _PRONOUN = re.compile(r"\s*(she|he)\b")
 # No cue reaches further, which bounds the work on text without punctuation.
 _LONGEST_SCOPE = 600
@@ -55,16 +58,19 @@ def assertions(text: str, mentions: Sequence[Mention]) -> list[Assertion]:
         return []
     order = sorted(range(len(mentions)), key=lambda index: mentions[index].start)
     starts = [mentions[index].start for index in order]
-    found = [_by_marks(text, mention) for mention in mentions]
+    found: list[Assertion] = ["affirmed"] * len(mentions)
+    if "?" in text or "(-)" in text:
+        found = [_by_marks(text, mention) for mention in mentions]
     widest = max(mention.end - mention.start for mention in mentions)
 
     def overrule(index: int, assertion: Assertion) -> None:
         if _STRENGTH[assertion] > _STRENGTH[found[index]]:
             found[index] = assertion
 
-    for start, end, assertion in _by_section(text):
-        for index in order[bisect_left(starts, start) : bisect_left(starts, end)]:
-            overrule(index, assertion)
+    for start, end, assertion in (*_by_section(text), *_by_reaction(text)):
+        for index in order[bisect_left(starts, start - widest) : bisect_left(starts, end)]:
+            if mentions[index].end > start:
+                overrule(index, assertion)
     for (start, end, assertion), cue_start in _by_cue(text, starts):
         for index in order[bisect_left(starts, start - widest) : bisect_left(starts, end)]:
             mention = mentions[index]
@@ -92,6 +98,12 @@ def _by_section(text: str) -> Iterator[_Verdict]:
         start = end
 
 
+def _by_reaction(text: str) -> Iterator[_Verdict]:
+    """Allergies are listed as "penicillin (hives)"."""
+    for reaction in _REACTION.finditer(text):
+        yield reaction.start() - 2, reaction.start(), "allergy"
+
+
 def _by_cue(text: str, starts: list[int]) -> Iterator[tuple[_Verdict, int]]:
     """The scope and place of each cue that has a mention within its reach."""
     bounds = _sentence_bounds(text)
@@ -108,12 +120,12 @@ def _by_cue(text: str, starts: list[int]) -> Iterator[tuple[_Verdict, int]]:
         if bisect_left(starts, left) < bisect_left(starts, right):
             before, after = scope(cue, Site(phrase, lower[left:start], lower[end:right]))
             if before or after:
-                yield (start - before, end + after, cue.assertion), start
+                yield (max(start - before, left), min(end + after, right), cue.assertion), start
 
 
 def _sentence_bounds(text: str) -> list[int]:
     ends = [end.end() for end in _SENTENCE_END.finditer(text)]
-    ends += [entry.end() for entry in _ENTRY_END.finditer("\n" + text)]
+    ends += [each.end() for each in _ENTRY.finditer("\n" + text) if not each[0].endswith(_DANGLING)]
     return sorted([0, *ends, len(text)])
 
 

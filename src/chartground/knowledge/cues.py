@@ -36,11 +36,12 @@ _PHRASES = {
         |discontinuation of|cessation of|noncompliant with|nonadherent to|failed to show
         |failed to reveal|unremarkable for|low suspicion|argues against|argued against
         |inconsistent with|ineligible for|poor candidate for""",
-    Cue("negated", "before"): "absent|none|negative|neg|on hold|unnecessary|turned off|weaned off",
+    Cue("negated", "before"): "absent|none|negative|neg|on hold|unnecessary",
     Cue("negated", "verb"): f"""
         {STOPPING}|withhold|d c d|dc d|dced|d ced|paused|suspended|omitted|withdrawn|denied
         |decline|declined|declines|declining|refuse|refused|refuses|refusing|avoid|avoided|avoids
-        |avoiding|ruled out|rules out|excluded|cancelled|canceled|aborted|contraindicated|quit""",
+        |avoiding|ruled out|rules out|excluded|cancelled|canceled|aborted|contraindicated|quit
+        |turned off|weaned off""",
     Cue("negated", "not"): """
         not|never|no longer|cannot|can t|couldn t|didn t|doesn t|don t|hadn t|hasn t|haven t|isn t
         |aren t|wasn t|weren t|won t|wouldn t|shouldn t""",
@@ -56,7 +57,7 @@ _PHRASES = {
     Cue("allergy", "before"): """
         causes hives|caused hives|causes a rash|caused a rash|causes rash|caused rash
         |causes anaphylaxis|caused anaphylaxis|gives him|gives her|gave him hives|gave her hives
-        |gave him a rash|gave her a rash""",
+        |gave him a rash|gave her a rash|caused angioedema|causes angioedema""",
     Cue("allergy", "previous_word"): "allergic|intolerant|hypersensitivity",
     Cue("considered", "after"): """
         consider|considering|consideration|possibly|possibility of|probable|probably|likely
@@ -71,7 +72,7 @@ _PHRASES = {
         |plan for|plans for|plan is|plan was|planning|going to|intends to|hopes to|wishes to
         |schedule|candidate for|awaiting|awaits|referred for|referral for|recommend|recommends
         |recommending|option of|thought about|talked about|asked about|interested in|needs|need
-        |discuss|discussing|discussion of|to start|to begin""",
+        |looks like|aware of|discuss|discussing|discussion of|to start|to begin""",
     Cue("considered", "before"): """
         an option|under consideration|a consideration|a possibility|on the differential
         |in the differential|less likely|in the future|at a later date|remains possible
@@ -79,7 +80,7 @@ _PHRASES = {
     Cue("considered", "verb"): """
         considered|contemplated|discussed|offered|proposed|suggested|recommended|advised|planned
         |scheduled|defer|deferred|postponed|pending|suspected|possible|unlikely|doubt|doubtful
-        |entertained|anticipated""",
+        |entertained|anticipated|weighed starting|debated|to be started|to be arranged|to be done""",
     Cue("considered", "not"): "will|would|should|could|may|might|can",
     Cue("considered", "around"): "vs|versus",
     Cue("considered", "sentence"): "if|unless|should he|should she|should you|should the",
@@ -87,10 +88,10 @@ _PHRASES = {
         prophylaxis|ppx|prevention|risk|screening|screen|precautions|workup|work up|vaccine
         |vaccination|exposure|candidate""",
     Cue("relative", "after"): "family history|family hx|fh|fhx|family members|family member",
-    Cue("relative", "before"): "runs in|run in|ran in",
+    Cue("relative", "before"): "runs in|run in|ran in|in the family|in his family|in her family",
     Cue("relative", "person"): f"""
         {WOMEN}|{MEN}|sisters|brothers|daughters|sons|aunts|uncles|parent|parents|sibling|siblings
-        |cousin|cousins|grandparent|grandparents|children|relatives|spouse|partner|roommate|friend
+        |cousin|cousins|grandparent|grandparents|child|children|relatives|spouse|partner|roommate|friend
         |maternal|paternal""",
 }
 
@@ -100,7 +101,7 @@ _HARMLESS = """
     |no interval change|no complications|no difficulty|no problems with|no issues with|no doubt
     |not only|not improve|not improved|not improving|not respond|not responsive|not relieved
     |not help|not controlled|not well controlled|not adequately controlled|not changed|not change
-    |not at goal|not otherwise specified|not to exceed|not exceed|without complication
+    |not limited to|not at goal|not otherwise specified|not to exceed|not exceed|without complication
     |without complications|without difficulty|without incident|without issue|without issues
     |without improvement|without relief|without effect|without change|without changes
     |without contrast|w o contrast|gram negative|gram neg|coagulase negative|coag negative
@@ -108,6 +109,7 @@ _HARMLESS = """
     |in may|since may|last may|until may|will continue|will be continued|should continue
     |should be continued|can continue|may continue|will need to continue|plan to continue
     |plan is to continue|recommend continuing|recommended continuing|advised to continue
+    |allergic rhinitis|allergic conjunctivitis
     |will complete|plan to complete|will finish|will remain|will be discharged|seasonal allergies
     |environmental allergies|lactose intolerance|glucose intolerance|exercise intolerance"""
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick
@@ -84,7 +85,9 @@ class MentionFinder:
                 concepts = _with_abbreviations(text, start, end, spelling)
             if concepts:
                 found.append(Mention(concepts, start, end))
-        found.sort(key=lambda mention: (mention.start, -mention.end))
+        # Matches come in the order of their ends, so reversing puts the longer of two first.
+        found.reverse()
+        found.sort(key=itemgetter(1))
         return found if nested else longest(found)
 
     def _rejoin_split_words(self, text: str, folded: str) -> str:

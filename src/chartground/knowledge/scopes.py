@@ -30,24 +30,7 @@ _STOPPING = frozenset(STOPPING.split("|"))
 _ADVERBS = r"\w+ly|also|then|later|now|still|all|both|again|thus|therefore|since|soon|not"
 _HELPERS = frozenset(f"{_BE}|has|had|have|will|to|did|does|do|felt|thought|deemed".split("|"))
 _FILLER = re.compile(_ADVERBS)
-_LINKS = frozenset(
-    [
-        "which",
-        "that",
-        "it",
-        "this",
-        "these",
-        "but",
-        "and",
-        "though",
-        "although",
-        "however",
-        ",",
-        "(",
-        "-",
-        ":",
-    ]
-)
+_LINK = re.compile(r"which|that|it|this|these|but|and|though|although|however|[,(:-]")
 _TOKEN = re.compile(r"\w+|[,(:-]")
 _CLAUSE_START = re.compile(rf"\b(?:{_TURNS}|because)\b|:\s")
 _EARLIER_CLAUSE = re.compile(
@@ -62,9 +45,13 @@ _NO_OBJECT = re.compile(
     r"|before|prior|during|while|with|as|since|pending|secondary|2/2|iso|\d)\b"
 )
 _COMPLEMENT = re.compile(r"\s*:|\s+(?:to|as|that|from|of|include[sd]?|are|is)\b")
+_BY_A_PERSON = re.compile(rf"\b(?:{_SUBJECTS})\s+(?:(?:{_BE}|ha[sd]|have|did|does|do)\s+)*$")
+_LEFT_UNSAID = re.compile(
+    r"(?:\s+(?:to\s+)?\w+)?\s+(?:it|them)\b|(?:\s+(?:take|taking|took|start|fill))?\s*(?:[.,;)]|$)"
+)
 _DENIES_SUBJECT = re.compile(
-    r"\s+(?:\w+ly\s+|yet\s+)?(?:be|been|\w+ed|given|seen|done|found|taken|present|shown|begun)\b"
-    r"|(?:\s+\w+){1,2}\s+(?:it|them)\b|(?:\s+(?:take|taking|took|start|fill|help))?\s*(?:[.,;)]|$)"
+    r"\s+(?:\w+ly\s+|yet\s+)?(?:be|been|\w+[^e\W]ed|given|seen|done|found|taken|present|shown|begun)\b"
+    f"|{_LEFT_UNSAID.pattern}"
 )
 
 _REPORTS = (
@@ -76,7 +63,9 @@ _THE_PATIENT = r"(?:the\s+)?(?:patient|pt)\b"
 _ATTENDS = re.compile(r"\s+(?:brought|found|called|drove|gave|gives|helps|manages|administers)\b")
 _COMPANION = re.compile(r"\b(?:per|by|with|to|from)\s+(?:\w+(?:'s)?\s+){0,2}$")
 _DESCRIBED = re.compile(r"\W*(?:who|with|has|had)\b")
-_OWNS_WHAT_PRECEDES = re.compile(r"(?:\bin\s+(?:\w+\s+){0,3}|[(:-]\s*|\b(?:as|so)\s+\w+\s+\w+\s+)$")
+_OWNS_WHAT_PRECEDES = re.compile(
+    r"(?:\b(?:in|(?:taken|used)\s+by|belongs\s+to)\s+(?:\w+\s+){0,3}|[(:-]\s*|\b(?:as|so)\s+\w+\s+\w+\s+)$"
+)
 _WOMEN, _MEN = frozenset(WOMEN.split("|")), frozenset(MEN.split("|"))
 # For each kind of relative, the subjects that can only be the patient.
 _PATIENT = {
@@ -107,11 +96,11 @@ def scope(cue: Cue, site: Site) -> Scope:
     if cue.reach == "person":
         return _scope_of_person(site)
     if cue.reach == "sentence":
-        return Scope(len(site.head), len(site.tail))
+        return Scope(len(site.head.rpartition(", but")[2]), len(site.tail))
     if cue.reach == "next_word":
-        return Scope(0, 2)
+        return Scope(0, len(site.tail) - len(site.tail.lstrip()) + 2)
     if cue.reach == "previous_word":
-        return Scope(2, 0)
+        return Scope(len(site.head) - len(site.head.rstrip()) + 2, 0)
     backward, forward = _directions(cue, site)
     return Scope(_reach_back(site.head) if backward else 0, _reach_on(cue, site) if forward else 0)
 
@@ -129,6 +118,9 @@ def _directions(cue: Cue, site: Site) -> tuple[bool, bool]:
     if cue.reach == "around":
         return True, True
     near = site.head[-30:]
+    if _BY_A_PERSON.search(near):
+        # "Warfarin was offered, but she declined it" leaves its object in the clause before.
+        return bool(_LEFT_UNSAID.match(site.tail)), True
     is_passive = bool(_PASSIVE.search(near))
     if cue.reach == "not":
         is_passive = is_passive or site.phrase.startswith(("isn", "aren", "wasn", "weren"))
@@ -162,7 +154,7 @@ def _reach_back(head: str) -> int:
     """To the start of the cue's subject, or of the clause before if it has none of its own."""
     end, has_subject = len(head), True
     for token in _last_tokens(head):
-        if token[0] in _LINKS:
+        if _LINK.fullmatch(token[0]):
             has_subject = False
         elif token[0] in ("he", "she", "patient", "the") and "but" in head[:end].split()[-4:]:
             pass
@@ -183,8 +175,9 @@ def _scope_of_person(site: Site) -> Scope:
     who, near = pronoun(site.phrase), site.head[-40:]
     if _SPEAKS_OF_PATIENT[who].match(site.tail) or _ATTENDS.match(site.tail):
         return Scope(0, 0)
-    if _COMPANION.search(near) and not _DESCRIBED.match(site.tail):
+    owns = _OWNS_WHAT_PRECEDES.search(near)
+    if not owns and _COMPANION.search(near) and not _DESCRIBED.match(site.tail):
         return Scope(0, 0)
     patient = _BACK_TO_PATIENT[who].search(site.tail)
-    before = _reach_back(site.head) if _OWNS_WHAT_PRECEDES.search(near) else 0
+    before = _reach_back(site.head) if owns else 0
     return Scope(before, patient.start() if patient else len(site.tail))

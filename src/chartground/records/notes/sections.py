@@ -149,9 +149,10 @@ def _is_subheading(candidate: _Candidate, name: str, current: str, titled: set[s
 def _candidates(text: str) -> Iterator[_Candidate]:
     # A leading line break lets the search skip from line to line, and shifts offsets by one.
     for line in _LINE_LABEL.finditer("\n" + text):
-        key = heading_key(line[1])
+        if (key := heading_key(line[1])) not in READINGS:
+            continue
         start, end = line.start(), line.end() - 1
-        if key not in READINGS or not _is_set_apart(text, start, line[1], has_colon=bool(line[2])):
+        if not _is_set_apart(text, start, line[1], has_colon=bool(line[2])):
             continue
         yield _Candidate(start, end, key, READINGS[key], bool(_LINE_END.match(text, end)))
         if READINGS[key].names[0] in _TWO_A_LINE:
