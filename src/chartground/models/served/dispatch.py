@@ -45,34 +45,39 @@ def dispatch(
     schedule = _Schedule(requests, concurrency * _HELD_PER_THREAD)
     todo: SimpleQueue[Request | None] = SimpleQueue()
     done: SimpleQueue[tuple[Request, Reply | Exception]] = SimpleQueue()
-    threads = in_flight = 0
+    threads = unanswered = 0
+    # With some queued ahead, a thread that is free need not wait for whoever takes the replies.
+    most_unanswered = concurrency + concurrency // 2
+    ended = threading.Event()
 
     def work() -> None:
-        while request := todo.get():
+        while (request := todo.get()) and not ended.is_set():
             try:
                 done.put((request, ask(request)))
             except Exception as error:
+                ended.set()
                 done.put((request, error))
 
     try:
         while True:
-            while in_flight < concurrency and (request := schedule.take()):
+            while unanswered < most_unanswered and (request := schedule.take()):
                 todo.put(request)
-                in_flight += 1
-                if threads < in_flight:
+                unanswered += 1
+                if threads < min(unanswered, concurrency):
                     # Unlike a pool's threads, daemons don't hold up Ctrl-C until replies come.
                     threading.Thread(target=work, daemon=True).start()
                     threads += 1
-            if not in_flight:
+            if not unanswered:
                 return
             request, result = done.get()
             if isinstance(result, Exception):
                 arrived = [done.get()[1] for _ in range(done.qsize())]
                 yield from (reply for reply in arrived if isinstance(reply, Reply))
                 raise result
-            in_flight -= 1
+            unanswered -= 1
             schedule.finish(request)
             yield result
     finally:
+        ended.set()
         for _ in range(threads):
             todo.put(None)

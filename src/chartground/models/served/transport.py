@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Mapping
+from functools import cache
 
-from httpx2 import URL, BaseTransport, HTTPTransport, Limits, Request, Response
+from httpx2 import URL, BaseTransport, HTTPTransport, Request, Response, create_ssl_context
 
 from chartground.files.errors import InputError
 from chartground.models.send_check import SendCheck, proxy_for
@@ -16,11 +17,13 @@ _PUBLIC_HEADERS = {
 }
 
 
+_certificates = cache(create_ssl_context)
+
+
 def connect(proxy: URL | None) -> BaseTransport:
     """The connections of one route. Tests replace this, so that nothing leaves the machine."""
-    unlimited = Limits(max_connections=None, max_keepalive_connections=None)
     try:
-        return HTTPTransport(proxy=proxy, limits=unlimited)
+        return HTTPTransport(proxy=proxy, verify=_certificates())
     except (ImportError, ValueError):
         raise InputError(
             "The proxy that the environment names can't be used. Name an http or https proxy, "
@@ -39,15 +42,13 @@ class CheckedTransport(BaseTransport):
         self._check = check
         self._home = _origin(home)
         self._home_headers = {**_PUBLIC_HEADERS, **headers}
-        self._routes: dict[URL | None, BaseTransport] = {}
+        self._routes: dict[tuple[int, URL | None], BaseTransport] = {}
         self._lock = threading.Lock()
 
     def handle_request(self, request: Request) -> Response:
         at_home = _origin(request.url) == self._home
         proxy = proxy_for(request.url)
         self._check.require(request.url, proxy, redirected=not at_home)
-        with self._lock:
-            route = self._routes.get(proxy) or self._routes.setdefault(proxy, connect(proxy))
         headers = dict(self._home_headers if at_home else _PUBLIC_HEADERS)
         if _API_VERSION in request.headers:
             headers[_API_VERSION] = request.headers[_API_VERSION]
@@ -58,7 +59,15 @@ class CheckedTransport(BaseTransport):
             content=request.read(),
             extensions=request.extensions,
         )
-        return route.handle_request(outgoing)
+        return self._route(proxy).handle_request(outgoing)
+
+    def _route(self, proxy: URL | None) -> BaseTransport:
+        # Each thread has its own, as a shared pool polls all its connections for every request.
+        key = threading.get_ident(), proxy
+        with self._lock:
+            if key not in self._routes:
+                self._routes[key] = connect(proxy)
+            return self._routes[key]
 
     def close(self) -> None:
         with self._lock:
