@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +17,7 @@ from chartground.records.values import BadValueError, check_identifier, clean, i
 
 Value = TypeVar("Value")
 
+_NEVER_EMPTY = ("diagnoses_icd", "prescriptions", "discharge")
 _BEFORE_ARRIVAL = timedelta(days=1)
 
 
@@ -83,7 +84,10 @@ class Cohort:
 
     database: Database
     visits: Mapping[str, Visit]
-    dropped: Counter[str]
+    # Rows of the chosen admissions, by reason.
+    dropped: Counter[str] = field(default_factory=Counter)
+    # Rows of no admission at all, which are the same whatever the cohort.
+    strays: Counter[str] = field(default_factory=Counter)
 
     def drop(self, table: str, reason: str, count: int = 1) -> None:
         if count:
@@ -136,8 +140,15 @@ class Cohort:
         total = {fate: rows for fate, rows, _ in counts}
         if "unknown" in total:
             self._check_unknown_ids(path)
-        self.drop(table, "no admission id", total.get("no id", 0))
-        self.drop(table, "admission not in the admissions table", total.get("unknown", 0))
+        if not total and table in _NEVER_EMPTY:
+            raise InputError(f"{path} has a header but no rows. Export it again with its rows.")
+        if total and not total.keys() & {"kept", "other"}:
+            raise InputError(
+                f"No hadm_id in {path} is in the admissions table. Use tables of the same "
+                "release, with their ids written the same way."
+            )
+        self.strays[f"{table}: no admission id"] = total.get("no id", 0)
+        self.strays[f"{table}: admission not in the admissions table"] = total.get("unknown", 0)
         repeats = sum(rows - distinct for fate, rows, distinct in counts if fate == "kept")
         self.drop(table, "repeats another row in the columns read", repeats)
 
@@ -147,11 +158,6 @@ class Cohort:
             "AND regexp_matches(hadm_id, '[.,+]') ORDER BY 1 LIMIT 1000"
         )
         Rows(path, ["hadm_id"], found).parsed("hadm_id", check_identifier)
-        if not self.database.query("SELECT 1 FROM scanned WHERE fate IN ('kept', 'other') LIMIT 1"):
-            raise InputError(
-                f"No hadm_id in {path} is in the admissions table. Use tables of the same "
-                "release, with their ids written the same way."
-            )
 
 
 def _cohort_sql(columns: Sequence[str], of_every_row: Sequence[str], by_patient: bool) -> str:

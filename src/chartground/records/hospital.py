@@ -31,7 +31,7 @@ _BY_TIME = attrgetter("known_at", "kind", "id", "text")
 
 
 class Hospital:
-    """After `load`, `inputs` has each file's SHA-256 and `dropped` counts rows by reason."""
+    """`inputs` has the SHA-256 of each file that a `load` has read."""
 
     def __init__(self, release: Release, source: Source, database: Database) -> None:
         self.source = source
@@ -41,8 +41,13 @@ class Hospital:
         # A missing table is reported before any long scan.
         for table in ("patients", "diagnoses_icd", "prescriptions"):
             release.required(table)
-        self._stays, self._dropped_stays = read_stays(database, release.required("admissions"))
-        self.dropped: Counter[str] = self._dropped_stays.copy()
+        self._stays, self._strays = read_stays(database, release.required("admissions"))
+        self._dropped: Counter[str] = Counter()
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """Rows left out so far, by reason: those of no admission, and those of the loaded ones."""
+        return self._strays + self._dropped
 
     def stays(self) -> list[Stay]:
         """Every admission, sorted by id."""
@@ -52,6 +57,7 @@ class Hospital:
         self,
         admission_ids: Iterable[str],
         *,
+        discharge_notes: bool = True,
         labs: bool = False,
         radiology: bool = False,
         order_times: bool = False,
@@ -68,9 +74,10 @@ class Hospital:
         poe = self._optional("poe", "orders are dated by their start") if order_times else None
         orders = _by_stay(read_orders(cohort, release.required("prescriptions"), poe), _order_key)
         results = _by_stay(read_labs(cohort, release) if labs else (), _lab_key)
-        notes = _by_stay(self._notes(cohort, radiology), _BY_TIME)
+        notes = _by_stay(self._notes(cohort, discharge_notes, radiology), _BY_TIME)
         self.inputs = {path.name: sha256 for path, sha256 in self._database.hashes().items()}
-        self.dropped = cohort.dropped
+        self._dropped += cohort.dropped
+        self._strays |= cohort.strays
         return [
             Admission(
                 id=stay,
@@ -93,18 +100,20 @@ class Hospital:
         visits = choose_visits(self._database, path, admission_ids)
         if unknown := admission_ids - visits.keys():
             raise InputError(f"{path} has no admission {min(unknown)!r}. Check the id.")
-        return Cohort(self._database, visits, self._dropped_stays.copy())
+        return Cohort(self._database, visits)
 
     def _procedures(self, cohort: Cohort) -> Iterable[tuple[str, Procedure]]:
         path = self._optional("procedures_icd", "admissions have no procedures")
         return read_procedures(cohort, self._release, path) if path else ()
 
-    def _notes(self, cohort: Cohort, with_radiology: bool) -> Iterable[tuple[str, Note]]:
+    def _notes(
+        self, cohort: Cohort, with_discharge: bool, with_radiology: bool
+    ) -> Iterable[tuple[str, Note]]:
         discharge, radiology = self._release.discharge_notes, self._release.radiology
         if with_radiology and not radiology:
             log.info("There is no table 'radiology', so admissions have no radiology reports.")
         return chain(
-            read_discharge_notes(cohort, discharge) if discharge else (),
+            read_discharge_notes(cohort, discharge) if discharge and with_discharge else (),
             read_radiology(cohort, radiology) if radiology and with_radiology else (),
         )
 

@@ -9,7 +9,7 @@ from chartground.files.errors import InputError
 from chartground.files.progress import log
 from chartground.files.provenance import Source
 from chartground.files.scratch import scratch_folder
-from chartground.records import mimic_demo
+from chartground.records import mimic_demo, sample
 from chartground.records.release import Release, find_release
 
 _OWN_RECORDS = Source(role="records", name="The user's own records", licence="Not stated")
@@ -24,8 +24,6 @@ def open_origin(
         release = find_release(mimic_demo.fetch_demo(), notes)
         yield release, _with_own_notes(mimic_demo.SOURCE, notes)
     elif isinstance(records, str) and records.partition(":")[0] == "sample":
-        from chartground.records import sample
-
         patients = _sample_size(records) or sample.DEFAULT_PATIENTS
         with scratch_folder() as scratch:
             log.info("Generating the synthetic sample hospital, with %d patients.", patients)
@@ -33,7 +31,7 @@ def open_origin(
             yield find_release(scratch / "sample", notes), _with_own_notes(sample.SOURCE, notes)
     else:
         release = find_release(Path(records).expanduser(), notes)
-        yield release, _credit(release)
+        yield release, _credit(release, notes)
 
 
 def _sample_size(records: str) -> int | None:
@@ -45,15 +43,21 @@ def _sample_size(records: str) -> int | None:
 
 
 def _with_own_notes(source: Source, notes: Path | None) -> Source:
-    return source.model_copy(update=_RESTRICTED) if notes else source
+    if notes is None:
+        return source
+    name = f"{source.name}, with the user's own notes"
+    return Source(role=source.role, name=name, licence=f"{source.licence}, for the tables only")
 
 
-def _credit(release: Release) -> Source:
+def _credit(release: Release, notes: Path | None) -> Source:
     """A folder may have been added to, so it is restricted even where its origin is known."""
-    from chartground.records import sample
-
     if sample.is_sample_hospital(release.folder):
-        return sample.SOURCE.model_copy(update=_RESTRICTED)
+        discharge = release.discharge_notes
+        generated = discharge is None or sample.is_sample_hospital(discharge.parent.parent)
+        return _with_own_notes(sample.SOURCE, None if generated else notes).model_copy(
+            update=_RESTRICTED
+        )
     if mimic_demo.is_demo(release):
-        return mimic_demo.SOURCE.model_copy(update=_RESTRICTED)
+        credited = _with_own_notes(mimic_demo.SOURCE, release.discharge_notes)
+        return credited.model_copy(update=_RESTRICTED)
     return _OWN_RECORDS

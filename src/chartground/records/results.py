@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from chartground.files.hashing import hash_value
+from chartground.files.tables.text import tidy
 from chartground.records.admission import Lab, Note
 from chartground.records.cohort import Cohort, Rows
 from chartground.records.release import Release
@@ -86,7 +87,7 @@ def read_radiology(cohort: Cohort, path: Path) -> Iterator[tuple[str, Note]]:
 
 def _texts(cohort: Cohort, table: str, rows: Rows) -> Iterator[tuple[str, str]]:
     for note_id, written in zip(rows.text("note_id"), rows.raw("text"), strict=True):
-        text = (written or "").replace("\r\n", "\n").replace("\r", "\n").strip()
+        text = tidy(written or "").replace("\r\n", "\n").replace("\r", "\n")
         if text in MISSING:
             cohort.drop(table, "no text")
             text = ""

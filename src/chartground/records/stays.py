@@ -112,13 +112,16 @@ def choose_visits(
 
 def read_people(cohort: Cohort, path: Path) -> Mapping[str, Person]:
     columns = ("subject_id", "gender", "anchor_age", "anchor_year")
-    select = f"""SELECT {identifier_sql("subject_id")} AS id, {", ".join(columns[1:])} FROM source
-        WHERE id IN (SELECT patient FROM stays WHERE chosen) OR regexp_matches(id, '[.,+]')"""
+    select = f"SELECT {identifier_sql('subject_id')} AS id, {', '.join(columns[1:])} FROM source"
     cohort.database.load("patients", path, columns[:3], columns[3:], select)
-    rows = Rows(path, columns, cohort.database.query("SELECT * FROM patients ORDER BY ALL"))
+    _check_patient_ids(cohort.database, path)
+    found = cohort.database.query(
+        "SELECT * FROM patients WHERE id IN (SELECT patient FROM stays WHERE chosen) ORDER BY ALL"
+    )
+    rows = Rows(path, columns, found)
     people: dict[str, Person] = {}
     for patient, sex, age, year in zip(
-        rows.parsed("subject_id", check_identifier),
+        rows.raw("subject_id"),
         rows.parsed("gender", lambda text: _SEXES.get(text.lower(), text)),
         rows.parsed("anchor_age", parse_whole_number),
         rows.parsed("anchor_year", parse_whole_number),
@@ -133,3 +136,13 @@ def read_people(cohort: Cohort, path: Path) -> Mapping[str, Person]:
     unknown = {visit.patient_id for visit in cohort.visits.values()} - people.keys()
     cohort.drop("patients", "no row, so shown without age and sex", len(unknown))
     return people
+
+
+def _check_patient_ids(database: Database, path: Path) -> None:
+    odd = database.query("SELECT id FROM patients WHERE regexp_matches(id, '[.,+]') ORDER BY 1")
+    Rows(path, ["subject_id"], odd).parsed("subject_id", check_identifier)
+    if not database.query("SELECT 1 FROM patients JOIN stays ON patients.id = patient LIMIT 1"):
+        raise InputError(
+            f"No subject_id in {path} is in the admissions table. Use tables of the same "
+            "release, with their ids written the same way."
+        )

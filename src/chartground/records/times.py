@@ -55,6 +55,8 @@ class TimeReader:
             )
         clock = _CLOCK.search(text)
         day = _WEEKDAY.sub("", _CLOCK.sub("", text)).lower()
+        if ":" in day:
+            raise ValueError(text)
         parts = [number or word for number, word in _PARTS.findall(day)]
         year, month, day_of_month = self._in_order(text, parts)
         return datetime.combine(datetime(year, month, day_of_month), _time_of_day(clock))

@@ -3,8 +3,10 @@
 import math
 import re
 
+from chartground.files.tables.text import tidy
+
 # How R, pandas, SQL and spreadsheets write an empty cell.
-MISSING = ("", "NA", "N/A", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "\\N")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "\\N")
 SCIENTIFIC = re.compile(r"\d([.,]\d+)?[eE][+-]\d+|\d[.,]\d+[eE]\d+")
 
 _GROUPED_DIGITS = re.compile(r"\d{1,3}(,\d{3})+|\d{1,3}(\.\d{3}){2,}")
@@ -48,7 +50,7 @@ def check_identifier(text: str) -> str:
 
 def clean(text: str | None) -> str:
     """One line with single spaces, or "" for an empty cell."""
-    words = " ".join(text.split()) if text else ""
+    words = " ".join(tidy(text).split()) if text else ""
     return "" if words in MISSING else words
 
 

@@ -8,6 +8,7 @@ import csv
 import glob
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,7 @@ EVERY_ROW = "SELECT * FROM source"
 
 # Each thread holds buffers of several rows, which must fit the limit on a large server too.
 _MOST_THREADS = 8
+_POLL_SECONDS = 0.1
 _SLOW_COPY_BYTES = 100_000_000
 _WRITE_FAILURE = re.compile(
     r"No space left on device|Disk quota exceeded|File too large|Could not write|max_temp_dir"
@@ -67,8 +69,17 @@ class Database:
 
     def query(self, sql: str, parameters: Mapping[str, object] | None = None) -> list[Any]:
         """Run SQL, with `$name` parameters, and return its rows as tuples."""
-        with _explaining_failures():
-            return self._connection.execute(sql, parameters).fetchall()
+        # On the main thread, DuckDB would swallow the exception of a Ctrl-C or another signal.
+        with _explaining_failures(), ThreadPoolExecutor(max_workers=1) as pool:
+            running = pool.submit(lambda: self._connection.execute(sql, parameters).fetchall())
+            try:
+                while not wait([running], _POLL_SECONDS).done:
+                    pass
+            finally:
+                while not running.done():
+                    self._connection.interrupt()
+                    wait([running], _POLL_SECONDS)
+            return running.result()
 
     def load(
         self,
@@ -168,11 +179,10 @@ class Database:
     def _read(self, sql: str, arguments: Mapping[str, object]) -> list[Any]:
         try:
             return self.query(sql, arguments)
-        except duckdb.Error as error:
-            if isinstance(error, duckdb.ParserException | duckdb.CatalogException):
-                raise
-            if isinstance(error, duckdb.BinderException):
-                raise
+        except (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException):
+            # The query is at fault, not the file.
+            raise
+        except (duckdb.Error, UnicodeDecodeError):
             raise _UnreadableError from None
 
 
@@ -200,11 +210,6 @@ def open_database() -> Iterator[Database]:
 def _explaining_failures() -> Iterator[None]:
     try:
         yield
-    except RuntimeError as error:
-        # DuckDB wraps the exception that a signal handler raised.
-        if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
-            raise error.__cause__ from None
-        raise
     except duckdb.Error as error:
         if _WRITE_FAILURE.search(str(error).partition("\n")[0]):
             raise scratch_error("the disk is full") from None

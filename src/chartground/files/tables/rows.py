@@ -14,7 +14,7 @@ from chartground.files.tables.layout import (
     find_layout,
     split_rows,
 )
-from chartground.files.tables.text import is_parquet, open_lines, whole_file_encoding
+from chartground.files.tables.text import is_parquet, open_lines, tidy, whole_file_encoding
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,8 +41,8 @@ def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ())
 def is_json_lines(path: Path, encoding: str) -> bool:
     with open_lines(path, encoding, errors="replace") as lines:
         first = next((line.strip() for line in lines if line.strip()), "")
-    named_json = bool({".jsonl", ".json"} & set(map(str.lower, path.suffixes[-2:])))
-    return first.startswith(("{", "[{")) or (named_json and first.startswith("["))
+    named_json = path.name.lower().removesuffix(".gz").endswith((".jsonl", ".json"))
+    return first.startswith(("{", "[{")) or (named_json and bool(first))
 
 
 def delimited_rows(
@@ -58,7 +58,7 @@ def delimited_rows(
                     continue
                 if len(cells) != width:
                     cells = _fitted(cells, layout, required, f"{path}, line {lines.row_start}")
-                wanted = {name: cells[position].strip() for name, position in positions.items()}
+                wanted = {name: tidy(cells[position]) for name, position in positions.items()}
                 yield Row(lines.row_start, blank | wanted)
         except csv.Error:
             raise InputError(
@@ -137,5 +137,5 @@ def _parquet_rows(path: Path, required: Sequence[str], optional: Sequence[str]) 
         database.load("small", path, required, optional)
         rows = database.query("SELECT * FROM small")
     for number, values in enumerate(rows, start=1):
-        cells = ((value or "").strip() for value in values)
+        cells = (tidy(value or "") for value in values)
         yield Row(number, dict(zip((*required, *optional), cells, strict=True)))

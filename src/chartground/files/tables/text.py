@@ -1,7 +1,9 @@
 """From a file's bytes to lines of text: compression, encoding, and the limit on size."""
 
 import codecs
+import gzip
 import io
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,7 +61,7 @@ def unpacked(file: IO[bytes]) -> IO[bytes]:
 def explaining_read_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
         state = "is cut short" if isinstance(error, EOFError) else "is corrupt"
         raise InputError(
             f"{path} {state}: its gzip archive is damaged. Download or copy it again."
@@ -106,6 +108,13 @@ def _starts_as_utf8(block: bytes) -> bool:
     except UnicodeDecodeError as error:
         return not block[: error.start].isascii()
     return True
+
+
+def tidy(cell: str) -> str:
+    """A cell without what can't be seen: padding, and other spellings of accents and spaces."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
+    return cell.replace("\0", "").strip()
 
 
 class Lines:

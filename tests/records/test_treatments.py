@@ -1,0 +1,40 @@
+import pytest
+
+from chartground.records.treatments import is_treatment
+
+
+@pytest.mark.parametrize(
+    ("drug", "drug_type", "route"),
+    [
+        ("Anything at all", "BASE", "IV"),
+        ("Sodium Chloride 0.9% Flush", "MAIN", "IV"),
+        ("Heparin Flush (10 units/ml)", "MAIN", "IV"),
+        ("Vancomycin-Heparin Lock", "MAIN", "IV"),
+        ("Sodium Citrate 4%", "MAIN", "DWELL"),
+        ("Alteplase (Catheter Clearance)", "MAIN", "IV"),
+        ("D5 1/2NS", "MAIN", "IV"),
+        ("Sterile water for injection", "", ""),
+        ("Lactated Ringer's", "", "IV"),
+        ("Bag", "", ""),
+    ],
+)
+def test_fluids_bags_and_line_care_are_not_treatments(drug, drug_type, route):
+    assert not is_treatment(drug, drug_type, route)
+
+
+@pytest.mark.parametrize(
+    ("drug", "drug_type", "route"),
+    [
+        ("Heparin", "MAIN", "SC"),
+        ("Thiamine", "ADDITIVE", "IV"),
+        ("Dextrose 50%", "MAIN", "IV"),
+        ("D50W", "", "IV"),
+        ("Sodium Chloride 3%", "MAIN", "IV"),
+        ("Sodium Chloride", "MAIN", "PO"),
+        ("Vancomycin in 0.9% sodium chloride", "", "IV"),
+        ("Bupivacaine nerve block", "MAIN", ""),
+        ("Niacin flush-free", "MAIN", "PO"),
+    ],
+)
+def test_drugs_that_resemble_them_are(drug, drug_type, route):
+    assert is_treatment(drug, drug_type, route)
