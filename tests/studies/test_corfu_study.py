@@ -3,11 +3,11 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from chartground.evaluation.bootstrap import holm
 from typer.testing import CliRunner
 
 from chartground import InputError, compare, load_benchmark, train
 from chartground.cli.main import app
+from chartground.evaluation.statistics import holm
 from chartground.models.adapter import TrainingLogEntry, read_adapter_manifest
 from chartground.models.interface import ModelOptions
 from chartground.studies import corfu_arms

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from chartground.evaluation.bootstrap import holm
 from chartground.evaluation.comparison import compare_runs
 from chartground.evaluation.folder import Run
+from chartground.evaluation.statistics import holm
 from chartground.reports.study_results import Contrast, Section
 from chartground.studies.corfu_design import Question
 

@@ -161,7 +161,7 @@ def _notes(study: Study, runs: Mapping[str, Run], missing: Sequence[str]) -> Ite
             outcomes = outcomes_in_words(run.scores.outcomes)
             yield f"{name}: {outcomes}. Unanswered items count as wrong, and lower HSR and TIR."
     if any(run.scores.patients < FEW_PATIENTS for run in runs.values()):
-        yield f"With fewer than {FEW_PATIENTS} patients, intervals and p-values are too small."
+        yield f"With fewer than {FEW_PATIENTS} patients, intervals are too narrow."
 
 
 def _write(results: StudyResults, study: Study) -> None:

@@ -1,5 +1,6 @@
 """Where each arm's adapter and run lie, whether they are done, and doing them."""
 
+import gc
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -94,6 +95,7 @@ class Study:
         if arm.method:
             self._train(arm)
         folder = self.run_folder(arm)
+        gc.collect()  # Two copies of a large model may not fit on its device.
         evaluate(
             self.benchmark,
             self.model,
@@ -136,6 +138,7 @@ class Study:
         # Another command on this study may be training the SFT adapter: wait for it.
         with self.lock(f"{arm.name}.adapter"):
             if not self._is_trained(arm):
+                gc.collect()
                 run_job(self._job(arm), self.benchmark)
 
     def _is_trained(self, arm: Arm) -> bool:
