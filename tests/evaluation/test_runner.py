@@ -80,7 +80,7 @@ def test_a_larger_limit_extends_a_run_and_a_smaller_one_is_refused(toy_benchmark
 @pytest.mark.parametrize(
     ("identity", "options", "named"),
     [
-        ({"name": "other"}, {}, "model's name was scripted and is now other"),
+        ({"name": "other"}, {}, "model was scripted and is now other"),
         ({"adapter": "abc"}, {}, "adapter was none and is now abc"),
         ({"dtype": "bfloat16"}, {}, "dtype"),
         ({}, {"mode": "generate"}, "mode was likelihood and is now generate"),

@@ -115,6 +115,15 @@ def test_an_old_prediction_is_not_graded_against_a_changed_item(toy_benchmark, f
         score_rows(toy_benchmark, rows)
 
 
+def test_a_repeated_or_foreign_output_in_a_run_is_refused(toy_benchmark, tmp_path):
+    run = scripted_run(toy_benchmark, right, tmp_path / "run", limit=2)
+    rows = predictions(toy_benchmark)
+    for extra, words in [(rows[0], "a second output"), (rows[2], "not in the run")]:
+        (run / "outputs-1.jsonl").write_text(json.dumps(extra) + "\n")
+        with pytest.raises(InputError, match=words):
+            score(run)
+
+
 def test_the_wrong_kind_of_folder_is_named(toy_benchmark, tmp_path):
     run = scripted_run(toy_benchmark, right, tmp_path / "run")
     with pytest.raises(InputError, match="is a benchmark, not a run"):

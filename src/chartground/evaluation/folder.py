@@ -71,14 +71,15 @@ class Run:
 
     @cached_property
     def graded(self) -> list[GradedItem]:
-        outputs = list(read_outputs(self.path))
+        outputs = read_outputs(self.path)
         graded = grade_outputs(self.kind, self.items(), self.benchmark.contexts, outputs)
         if len(graded) != self.manifest.n:
             raise InputError(
                 f"{self.benchmark.path} has {len(graded)} of the run's {self.manifest.n} items. "
                 "Restore it, or run eval again with --overwrite."
             )
-        if strangers := {output.id for output in outputs} - {item.id for item in graded}:
+        known = {item.id for item in graded}
+        if strangers := {output.id for output in read_outputs(self.path)} - known:
             raise InputError(
                 f"{self.path} has outputs for {len(strangers)} items that are not in the run, "
                 f"such as {min(strangers)}. Remove those lines from its outputs*.jsonl."

@@ -14,6 +14,8 @@ from chartground.models.interface import Status
 
 Outcome = Literal["answered", "unparsed", "abstained", "truncated", "too_long", "errored"]
 
+_NO_OUTPUT: tuple[None, Status, None, None] = (None, "errored", None, None)
+
 
 class Grade(NamedTuple):
     outcome: Outcome
@@ -47,22 +49,31 @@ def grade_outputs(
     kind: Kind[Any], items: Iterable[Item], contexts: Mapping[str, str], outputs: Iterable[Output]
 ) -> list[GradedItem]:
     """Grade every item, in order. One with no output is errored."""
-    by_id = {output.id: output for output in outputs}
+    found = {
+        line.id: (line.output, line.status, line.input_tokens, line.output_tokens)
+        for line in outputs
+    }
+    # Most items repeat a few tallies and slices, so each is held once.
+    tallies: dict[bytes, NDArray[np.float64]] = {}
+    slicings: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
     graded = []
     for item in items:
-        output = by_id.get(item.id)
-        result = grade(kind, item, output.output, output.status) if output else Grade("errored")
+        missing = item.id not in found
+        output, status, input_tokens, output_tokens = found.pop(item.id, _NO_OUTPUT)
+        result = grade(kind, item, output, status)
+        tally = kind.tally(item, result.answer)
+        slices = kind.slices(item, contexts[item.context_id])
         graded.append(
             GradedItem(
                 id=item.id,
                 patient_id=item.patient_id,
                 key=kind.key(item),
                 grade=result,
-                tally=kind.tally(item, result.answer),
-                slices=kind.slices(item, contexts[item.context_id]),
-                missing=output is None,
-                input_tokens=output.input_tokens if output else None,
-                output_tokens=output.output_tokens if output else None,
+                tally=tallies.setdefault(tally.tobytes(), tally),
+                slices=slicings.setdefault(tuple(slices.items()), slices),
+                missing=missing,
+                input_tokens=input_tokens,
+                output_tokens=output_tokens,
             )
         )
     return graded

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from chartground.files.errors import InputError, first_problem
 from chartground.files.folders import whole_file
-from chartground.files.stored import write_lines
+from chartground.files.stored import open_stored, write_lines
 from chartground.models.interface import Reply, Status
 
 _SECONDS_BETWEEN_SYNCS = 5
@@ -91,11 +91,7 @@ def _output_files(folder: Path) -> list[Path]:
 
 def _read_file(path: Path) -> Iterator[tuple[int, Output]]:
     damage = None
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise InputError(f"Could not read {path}: {error.strerror}. Restore the file.") from error
-    with file:
+    with open_stored(path) as file:
         for number, line in enumerate(file, start=1):
             if not line.strip():
                 continue

@@ -1,7 +1,7 @@
 """What must stay the same for a run to be continued."""
 
 import hashlib
-from dataclasses import astuple
+from dataclasses import fields
 
 from pydantic import BaseModel
 
@@ -42,7 +42,8 @@ def digest_split(benchmark: Benchmark, split: str) -> SplitDigest:
         ids.add(item.id)
         chart = benchmark.contexts[item.context_id]
         items.update(hash_value([item.id, item.content_hash(), chart]).encode())
-        prompts.update(hash_value(astuple(benchmark.kind.prompt(item, chart))).encode())
+        prompt = benchmark.kind.prompt(item, chart)
+        prompts.update(hash_value([getattr(prompt, part.name) for part in fields(prompt)]).encode())
     if not ids:
         raise InputError(
             f"The {split} split of {benchmark.path} is empty. Choose another --split, "
@@ -55,6 +56,9 @@ def digest_split(benchmark: Benchmark, split: str) -> SplitDigest:
 
 def differences(then: ResumeKey, now: ResumeKey) -> list[str]:
     """What has changed, in words."""
+    before, after = (key.model.get("weights") or key.model.get("name") for key in (then, now))
+    if before != after:
+        return [f"the model was {before} and is now {after}"]
     settings = {
         "split": (then.benchmark.split, now.benchmark.split),
         "mode": (then.mode, now.mode),

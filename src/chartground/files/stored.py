@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -24,12 +24,15 @@ def write_lines(path: Path, records: Iterable[BaseModel]) -> None:
             file.write(record.model_dump_json().encode() + b"\n")
 
 
-def read_lines(path: Path, record_type: type[Record]) -> Iterator[Record]:
+def open_stored(path: Path) -> BinaryIO:
     try:
-        file = path.open("rb")
+        return path.open("rb")
     except OSError as error:
         raise InputError(f"Could not read {path}: {error.strerror}. Restore the file.") from error
-    with file:
+
+
+def read_lines(path: Path, record_type: type[Record]) -> Iterator[Record]:
+    with open_stored(path) as file:
         for number, line in enumerate(file, start=1):
             if not line.strip():
                 continue
