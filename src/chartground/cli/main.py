@@ -1,6 +1,5 @@
 """The `chartground` command. Commands import their work only when they run, to start fast."""
 
-import importlib
 import logging
 import signal
 import sys
@@ -9,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from chartground.cli import audit, build, demo, evaluate, export, report, study, train
 from chartground.files.errors import InputError
 
 app = typer.Typer(
@@ -19,12 +19,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for _name in ("demo", "build", "audit", "evaluate", "report", "train", "study", "export"):
-    try:
-        app.add_typer(importlib.import_module(f"chartground.cli.{_name}").app)
-    except ModuleNotFoundError as _error:
-        if _error.name != f"chartground.cli.{_name}":
-            raise
+for commands in (demo, build, audit, evaluate, report, train, study, export):
+    app.add_typer(commands.app)
 
 
 def _print_version(asked: bool) -> None:

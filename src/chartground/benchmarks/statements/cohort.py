@@ -37,8 +37,9 @@ def choose_cohort(
     texts: set[str] = set()
     waiting = sorted(hospital.stays(), key=lambda stay: seeded_rank(seed, stay.admission_id))
     for batch in _batches(waiting, max(_FEWEST_LOADED, _LOADED_PER_CHART * size)):
-        loaded = {each.id: each for each in hospital.load([stay.admission_id for stay in batch])}
-        stays = [link_stay(loaded[stay.admission_id], linker) for stay in batch]
+        ids = [stay.admission_id for stay in batch]
+        loaded = {each.id: each for each in hospital.load(ids, discharge_notes=reader.reads_notes)}
+        stays = [link_stay(loaded[each], linker) for each in ids]
         cohort.stays += stays
         for stay in stays:
             if len(cohort.charts) == size:

@@ -76,6 +76,7 @@ class ChartReader:
     ) -> None:
         self.trace_finder = TraceFinder(linker)
         self.second_opinion = second_opinion
+        self.reads_notes = sections is not None
         self._linker = linker
         self._sections = sections
 

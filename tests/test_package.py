@@ -1,0 +1,73 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import chartground
+
+LAYERS = [
+    *("files", "records", "knowledge", "models", "benchmarks"),
+    *("evaluation", "training", "reports", "studies", "cli"),
+]
+SOURCE = Path(chartground.__file__).parent
+
+
+def imports(layer):
+    for path in (SOURCE / layer).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.split(".") for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module.split(".")
+
+
+def test_every_package_has_its_layer():
+    assert {path.parent.name for path in SOURCE.glob("*/__init__.py")} == set(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_package_imports_only_those_before_it(layer):
+    used = {name[1] for name in imports(layer) if name[0] == "chartground"}
+    assert used <= set(LAYERS[: LAYERS.index(layer) + 1])
+
+
+def test_only_models_and_training_import_torch():
+    users = {layer for layer in LAYERS if any(name[0] == "torch" for name in imports(layer))}
+    assert users == {"models", "training"}
+
+
+def test_every_public_name_resolves():
+    assert set(chartground.__all__) == set(chartground._HOMES)
+    assert all(callable(getattr(chartground, name)) for name in chartground.__all__)
+
+
+def test_the_main_job_runs_with_a_baseline_where_torch_is_missing(tmp_path):
+    script = """
+import sys
+sys.modules["torch"] = sys.modules["transformers"] = sys.modules["peft"] = None
+from chartground.cli.main import main
+for command in sys.argv[1:]:
+    sys.argv = ["chartground", *command.split()]
+    try:
+        main()
+    except SystemExit as stop:
+        print("exit", stop.code or 0, file=sys.stderr)
+"""
+    commands = [
+        "--help",
+        "build statements --records sample:100 --ratios 60/15/25 --out bench",
+        "audit bench",
+        "eval bench --model baseline:lookup --out run",
+        "score run",
+        "report run --out report.html",
+        "eval bench --model HuggingFaceTB/SmolLM2-135M-Instruct --out local",
+    ]
+    result = subprocess.run(
+        [sys.executable, "-c", script, *commands], cwd=tmp_path, capture_output=True, text=True
+    )
+    exits = [line for line in result.stderr.splitlines() if line.startswith("exit ")]
+    assert exits == ["exit 0"] * 6 + ["exit 2"], result.stderr
+    assert "[local]" in result.stderr
+    assert "synthetic" in (tmp_path / "report.html").read_text()
