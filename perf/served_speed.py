@@ -141,7 +141,7 @@ def measure(tool, benchmark, items, folder):
 
 def build(folder, items):
     """A sample benchmark whose train split has just over `items` items."""
-    admissions = max(items // 5, 40)
+    admissions = max(items // 5, 200)
     while True:
         benchmark = chartground.build_statements(
             f"sample:{admissions}", folder, max_admissions=admissions, overwrite=True
