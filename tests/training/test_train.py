@@ -158,7 +158,7 @@ def test_an_adapter_is_as_sensitive_as_all_that_it_learnt_from(sft, benchmark, m
 
     private = write_toy_benchmark(tmp_path / "private", (1, 0, 0), sensitivity="restricted")
     foreign = shutil.copytree(sft.adapter, tmp_path / "foreign")
-    (foreign / "manifest.json").unlink()
+    (foreign / "manifest.json").write_text('{"sensitivity": "open"}')
     first = trained("first", private)
     assert sft.manifest.sensitivity == "open"
     assert first.manifest.sensitivity == "restricted"

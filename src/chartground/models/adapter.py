@@ -57,8 +57,7 @@ class AdapterManifest(BaseModel, frozen=True):
 
 def read_adapter_manifest(folder: Path) -> AdapterManifest | None:
     """None for an adapter that another tool wrote."""
-    path = folder / MANIFEST
-    if not path.is_file():
+    if not _is_ours(folder):
         return None
     return read_manifest(folder, AdapterManifest, what="an adapter folder", version=FORMAT_VERSION)
 
@@ -73,6 +72,12 @@ def adapter_sensitivity(folder: Path | None) -> Sensitivity:
 
 def read_training_log(folder: Path) -> list[TrainingLogEntry]:
     """Empty for an adapter that another tool wrote."""
-    if not ((folder / MANIFEST).is_file() and (folder / LOG).is_file()):
+    if not (_is_ours(folder) and (folder / LOG).is_file()):
         return []
     return list(read_lines(folder / LOG, TrainingLogEntry))
+
+
+def _is_ours(folder: Path) -> bool:
+    """Another tool may have a manifest.json of its own."""
+    path = folder / MANIFEST
+    return path.is_file() and b'"chartground_version"' in path.read_bytes()

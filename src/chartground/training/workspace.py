@@ -1,7 +1,6 @@
 """The folder beside the adapter's that holds a run in progress."""
 
 import os
-import pickle
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,7 +91,7 @@ class Workspace:
             stored = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
             entries = [TrainingLogEntry(**entry) for entry in stored["entries"]]
             return Checkpoint(stored["weights"], stored["optimizer"], entries)
-        except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError):
+        except Exception:  # Torn bytes can make the unpickler raise almost anything.
             raise InputError(
                 f"{self._checkpoint} is damaged. Delete it to train from the first step."
             ) from None

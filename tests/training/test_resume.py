@@ -1,0 +1,178 @@
+"""Runs that are stopped, killed, spread over processes, or that diverge."""
+
+import json
+import math
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from chartground import InputError, TrainingDiverged
+from chartground.cli.main import app
+from chartground.models.adapter import read_adapter_manifest, read_training_log
+from chartground.training.loop import Loop
+from chartground.training.references import References
+from chartground.training.sft import Sft
+from tests.support.commands import COMMAND
+from tests.support.training import flags, quick_train, weights
+
+
+class Stop(Exception):
+    pass
+
+
+def interrupted(before_step, *arguments, **settings):
+    take = Loop._take
+
+    def take_or_stop(loop, step):
+        if step.number == before_step:
+            raise Stop
+        take(loop, step)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Stop):
+        patch.setattr(Loop, "_take", take_or_stop)
+        quick_train(*arguments, checkpoint_seconds=0, **settings)
+
+
+@pytest.fixture(scope="module")
+def corfu_settings(sft):
+    return {"adapter": sft.adapter, "pairing": "mixed", "epochs": 4}
+
+
+@pytest.fixture(scope="module")
+def corfu(benchmark, model, corfu_settings, tmp_path_factory):
+    out = tmp_path_factory.mktemp("corfu") / "out"
+    return quick_train("corfu", benchmark, model, out, **corfu_settings)
+
+
+def assert_close(out, expected):
+    moved = weights(expected.adapter) - weights(Path(expected.manifest.start_adapter))
+    assert (weights(out) - weights(expected.adapter)).norm() < 1e-3 * moved.norm()
+    for ours, theirs in zip(read_training_log(out), expected.log, strict=True):
+        assert ours.loss == pytest.approx(theirs.loss, abs=1e-4)
+        assert ours.gradient_norm == pytest.approx(theirs.gradient_norm, rel=1e-2)
+        assert ours.validation == theirs.validation
+
+
+def test_a_killed_run_ends_with_the_weights_of_an_uninterrupted_one(
+    corfu, corfu_settings, benchmark, model, tmp_path, monkeypatch
+):
+    out = tmp_path / "out"
+    command = [*COMMAND, "train", "corfu", benchmark, "--model", model, "--out", out]
+    with subprocess.Popen([*command, *flags(checkpoint_seconds=0, **corfu_settings)]) as process:
+        while not (tmp_path / "out.training/log.jsonl").exists() and process.poll() is None:
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert not out.exists()
+    monkeypatch.setattr(References, "_score", lambda *_: pytest.fail("a new reference"))
+    quick_train("corfu", benchmark, model, out, **corfu_settings)
+    assert_close(out, corfu)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_resuming_again_and_again_repeats_few_steps_and_changes_no_bit(
+    sft, benchmark, model, tmp_path, monkeypatch
+):
+    arguments = ("sft", benchmark, model, tmp_path / "out")
+    for step in (2, 4, 5, 9):
+        interrupted(step, *arguments, keep_epochs=True)
+    taken, take = [], Loop._take
+    monkeypatch.setattr(Loop, "_take", lambda loop, step: (taken.append(step), take(loop, step)))
+    resumed = quick_train(*arguments, keep_epochs=True)
+    assert [step.number for step in taken] == [8, 9]
+    assert (resumed.log, resumed.manifest) == (sft.log, sft.manifest)
+    assert torch.equal(weights(resumed.adapter / "epochs/3"), weights(sft.adapter / "epochs/3"))
+
+
+def test_lost_reference_scores_come_from_the_start_and_not_the_checkpoint(
+    corfu, corfu_settings, benchmark, model, tmp_path
+):
+    arguments = ("corfu", benchmark, model, tmp_path / "out")
+    interrupted(11, *arguments, **corfu_settings)
+    for path in (tmp_path / "out.training/references").iterdir():
+        path.write_text("{")
+    assert quick_train(*arguments, **corfu_settings).log == corfu.log
+
+
+def test_an_unfinished_run_is_resumed_only_by_its_own_command(sft, benchmark, model, tmp_path):
+    arguments = ("sft", benchmark, model, tmp_path / "out")
+    interrupted(3, *arguments)
+    with pytest.raises(InputError, match=r"differs in --learning-rate \(0.01\)"):
+        quick_train(*arguments, learning_rate=0.5)
+    with pytest.raises(InputError, match="differs in adapter"):
+        quick_train(*arguments, adapter=sft.adapter)
+    (tmp_path / "out.training/checkpoint.pt").write_bytes(b"torn")
+    with pytest.raises(InputError, match=r"checkpoint.pt is damaged"):
+        quick_train(*arguments)
+    assert len(quick_train(*arguments, max_steps=1, overwrite=True).log) == 1
+
+
+def test_two_processes_give_the_result_of_one(corfu, corfu_settings, benchmark, model, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    launch = [
+        sys.executable,
+        "-m",
+        "accelerate.commands.launch",
+        "--multi_gpu",
+        "--num_processes=2",
+    ]
+    launch += ["--main_process_ip=127.0.0.1", f"--main_process_port={port}", "-m", "chartground"]
+    arguments = ["train", "corfu", benchmark, "--model", model, "--out", tmp_path / "out", "--json"]
+    done = subprocess.run(
+        [*launch, *arguments, *flags(**corfu_settings)], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["manifest"]["kept_epoch"] == corfu.manifest.kept_epoch
+    assert_close(tmp_path / "out", corfu)
+
+
+@pytest.mark.parametrize("what", ["loss", "gradient"])
+def test_a_number_that_is_not_finite_stops_the_run_and_keeps_the_last_good_weights(
+    sft, benchmark, model, tmp_path, monkeypatch, what
+):
+    loss, calls = Sft.loss, iter(range(1, 100))
+
+    def spoilt_at_step_five(*arguments):
+        found = loss(*arguments)
+        if next(calls) != 8:
+            return found
+        if what == "loss":
+            return found._replace(loss=found.loss + math.inf)
+        found.loss.register_hook(lambda gradient: gradient * math.nan)
+        return found
+
+    monkeypatch.setattr(Sft, "loss", spoilt_at_step_five)
+    with pytest.raises(TrainingDiverged, match=f"The {what} is not finite at step 5"):
+        quick_train("sft", benchmark, model, tmp_path / "out")
+    good = tmp_path / "out.training/last-good"
+    assert not (tmp_path / "out").exists()
+    assert read_adapter_manifest(good).kept_step == 3
+    assert torch.equal(weights(good), weights(sft.adapter / "epochs/1"))
+
+
+def test_the_command_exits_1_if_even_the_last_step_ruins_the_weights(benchmark, model, tmp_path):
+    command = [
+        "train",
+        "sft",
+        str(benchmark),
+        "--model",
+        str(model),
+        "--out",
+        str(tmp_path / "out"),
+    ]
+    ruined = CliRunner().invoke(app, [*command, *flags(max_steps=1, learning_rate=1e38)])
+    assert (ruined.exit_code, ruined.stdout) == (1, "")
+    assert "not finite" in ruined.stderr
+    assert not (tmp_path / "out").exists()
+    mended = CliRunner().invoke(app, [*command, *flags(max_steps=1), "--overwrite"])
+    assert mended.exit_code == 0
+    assert "Macro-F1" in mended.stdout
