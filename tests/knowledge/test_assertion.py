@@ -77,6 +77,8 @@ PROSE = [
     "His daughter reports that she takes [~sertraline].",
     "Per her daughter, she takes [+donepezil].",
     "He lives with his wife and takes [+aspirin].",
+    "Possible causes of her symptoms are [?reflux] and [?anxiety].",
+    "The [+rash] cleared and has not recurred.",
     "[~Levothyroxine] is taken by his mother.",
     "He has a [+cough], but he is not sure if it is new.",
     "Regarding his [+diabetes], he has not cooked in weeks.",

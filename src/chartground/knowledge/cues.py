@@ -39,12 +39,12 @@ _PHRASES = {
     Cue("negated", "before"): "absent|none|negative|neg|on hold|unnecessary",
     Cue("negated", "verb"): f"""
         {STOPPING}|withhold|d c d|dc d|dced|d ced|paused|suspended|omitted|withdrawn|denied
-        |decline|declined|declines|declining|refuse|refused|refuses|refusing|avoid|avoided|avoids
-        |avoiding|ruled out|rules out|excluded|cancelled|canceled|aborted|contraindicated|quit
-        |turned off|weaned off""",
+        |decline|declined|declines|declining|refuse|refused|refuses|refusing|avoid|avoided
+        |avoids|avoiding|ruled out|rules out|excluded|cancelled|canceled|aborted|contraindicated
+        |quit|turned off|weaned off|forgo|forego|forgoing|foregoing""",
     Cue("negated", "not"): """
-        not|never|no longer|cannot|can t|couldn t|didn t|doesn t|don t|hadn t|hasn t|haven t|isn t
-        |aren t|wasn t|weren t|won t|wouldn t|shouldn t""",
+        not|never|no longer|cannot|can t|couldn t|didn t|doesn t|don t|hadn t|hasn t|haven t
+        |isn t|aren t|wasn t|weren t|won t|wouldn t|shouldn t""",
     Cue("negated", "next_word"): "non",
     Cue("negated", "previous_word"): "free|naive",
     Cue("allergy", "after"): """
@@ -63,16 +63,17 @@ _PHRASES = {
         consider|considering|consideration|possibly|possibility of|probable|probably|likely
         |presumed|presumably|presumptive|potential|potentially|perhaps|questionable|question of
         |query|suspect|suspicion|suspicious for|concern|concerns|concerned|concerning for|c f
-        |worrisome for|suggestive of|suggest|suggests|suggesting|rule out|r o|exclude|differential
-        |ddx|evaluate for|evaluated for|evaluation for|eval for|assess for|assessed for|check for
-        |workup for|work up for|worked up for|screen for|screened for|screening for|test for
-        |tested for|testing for|look for|watch for|monitor for|monitored for|monitoring for
-        |return for|risk of|risks of|risk for|risk factors for|benefits of|prevent|prevention of
-        |prophylaxis for|prophylaxis against|ppx for|in case|in the event|whether|plan to|plans to
-        |plan for|plans for|plan is|plan was|planning|going to|intends to|hopes to|wishes to
-        |schedule|candidate for|awaiting|awaits|referred for|referral for|recommend|recommends
-        |recommending|option of|thought about|talked about|asked about|interested in|needs|need
-        |looks like|aware of|discuss|discussing|discussion of|to start|to begin""",
+        |worrisome for|suggestive of|suggest|suggests|suggesting|rule out|r o|exclude
+        |differential|ddx|evaluate for|evaluated for|evaluation for|eval for|assess for
+        |assessed for|check for|workup for|work up for|worked up for|screen for|screened for
+        |screening for|test for|tested for|testing for|look for|watch for|monitor for
+        |monitored for|monitoring for|return for|risk of|risks of|risk for|risk factors for
+        |benefits of|prevent|prevention of|prophylaxis for|prophylaxis against|ppx for|in case
+        |in the event|whether|plan to|plans to|plan for|plans for|plan is|plan was|planning
+        |going to|intends to|hopes to|wishes to|schedule|candidate for|awaiting|awaits
+        |referred for|referral for|recommend|recommends|recommending|option of|thought about
+        |talked about|asked about|interested in|needs|need|looks like|felt like|feels like
+        |aware of|discuss|discussing|discussion of|to start|to begin""",
     Cue("considered", "before"): """
         an option|under consideration|a consideration|a possibility|on the differential
         |in the differential|less likely|in the future|at a later date|remains possible
@@ -80,7 +81,8 @@ _PHRASES = {
     Cue("considered", "verb"): """
         considered|contemplated|discussed|offered|proposed|suggested|recommended|advised|planned
         |scheduled|defer|deferred|postponed|pending|suspected|possible|unlikely|doubt|doubtful
-        |entertained|anticipated|weighed starting|debated|to be started|to be arranged|to be done""",
+        |entertained|anticipated|weighed starting|debated|to be started|to be arranged
+        |to be done""",
     Cue("considered", "not"): "will|would|should|could|may|might|can",
     Cue("considered", "around"): "vs|versus",
     Cue("considered", "sentence"): "if|unless|should he|should she|should you|should the",
@@ -90,9 +92,9 @@ _PHRASES = {
     Cue("relative", "after"): "family history|family hx|fh|fhx|family members|family member",
     Cue("relative", "before"): "runs in|run in|ran in|in the family|in his family|in her family",
     Cue("relative", "person"): f"""
-        {WOMEN}|{MEN}|sisters|brothers|daughters|sons|aunts|uncles|parent|parents|sibling|siblings
-        |cousin|cousins|grandparent|grandparents|child|children|relatives|spouse|partner|roommate|friend
-        |maternal|paternal""",
+        {WOMEN}|{MEN}|sisters|brothers|daughters|sons|aunts|uncles|parent|parents|sibling
+        |siblings|cousin|cousins|grandparent|grandparents|child|children|relatives|spouse
+        |partner|roommate|friend|maternal|paternal""",
 }
 
 # These hold a cue but deny nothing. The longest phrase wins, so they hide it.
@@ -100,18 +102,19 @@ _HARMLESS = """
     no change|no changes|no increase|no improvement|no relief|no response|no significant change
     |no interval change|no complications|no difficulty|no problems with|no issues with|no doubt
     |not only|not improve|not improved|not improving|not respond|not responsive|not relieved
-    |not help|not controlled|not well controlled|not adequately controlled|not changed|not change
-    |not limited to|not at goal|not otherwise specified|not to exceed|not exceed|without complication
-    |without complications|without difficulty|without incident|without issue|without issues
-    |without improvement|without relief|without effect|without change|without changes
-    |without contrast|w o contrast|gram negative|gram neg|coagulase negative|coag negative
-    |triple negative|culture negative|net negative|hold for|hold if|off and on|on and off
-    |in may|since may|last may|until may|will continue|will be continued|should continue
-    |should be continued|can continue|may continue|will need to continue|plan to continue
-    |plan is to continue|recommend continuing|recommended continuing|advised to continue
-    |allergic rhinitis|allergic conjunctivitis
-    |will complete|plan to complete|will finish|will remain|will be discharged|seasonal allergies
-    |environmental allergies|lactose intolerance|glucose intolerance|exercise intolerance"""
+    |not help|not controlled|not well controlled|not adequately controlled|not changed
+    |not change|not limited to|not at goal|not otherwise specified|not to exceed|not exceed
+    |without complication|without complications|without difficulty|without incident
+    |without issue|without issues|without improvement|without relief|without effect
+    |without change|without changes|without contrast|w o contrast|gram negative|gram neg
+    |coagulase negative|coag negative|triple negative|culture negative|net negative|hold for
+    |hold if|off and on|on and off|in may|since may|last may|until may|will continue
+    |will be continued|should continue|should be continued|can continue|may continue
+    |will need to continue|plan to continue|plan is to continue|recommend continuing
+    |recommended continuing|advised to continue|going to continue|not recurred|allergic rhinitis
+    |allergic conjunctivitis|will complete|plan to complete|will finish|will remain
+    |will be discharged|seasonal allergies|environmental allergies|lactose intolerance
+    |glucose intolerance|exercise intolerance"""
 
 
 def _phrases(text: str) -> list[str]:

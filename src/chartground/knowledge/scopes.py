@@ -16,7 +16,7 @@ _VERBS = (
 )
 _NEW_CLAUSE = (
     rf"\b(?:{_TURNS}|except|aside\s+from|apart\s+from|other\s+than|positive\s+for|who|which"
-    rf"|because|since|given(?!\s+(?:any|a|an)\b)|in\s+favou?r\s+of|(?:for|of)\s+(?:his|her)(?=\s))\b"
+    rf"|because|since|given(?!\s+(?:any|a|an)\b)|in\s+favou?r\s+of|for\s+(?:his|her)(?=\s))\b"
     rf"|(?:,|\band)\s+(?:then\s+)?(?:{_SUBJECTS}|{_VERBS}|continue|start)\b"
 )
 _REASONS = r"(?<!be )\b(?:due\s+to|secondary\s+to|in\s+(?:the\s+)?setting\s+of|2/2|iso)\b"

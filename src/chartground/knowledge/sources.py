@@ -9,6 +9,7 @@ from chartground.files.hashing import hash_file
 from chartground.files.provenance import Source
 from chartground.knowledge.folder import knowledge_files, read_knowledge_folder
 from chartground.knowledge.graph import Graph
+from chartground.knowledge.umls import compile_umls, is_umls
 
 STARTER_FOLDER = Path(__file__).parent / "starter"
 
@@ -47,7 +48,10 @@ def open_knowledge(knowledge: str | Path) -> Knowledge:
             f"--knowledge {knowledge} is not a folder. Give 'starter', a knowledge folder or "
             "a folder of UMLS RRF files."
         )
-    # UMLS
+    if is_umls(folder):
+        compiled = compile_umls(folder)
+        graph = read_knowledge_folder(compiled.folder)
+        return Knowledge(graph, _UMLS, compiled.inputs, compiled.dropped)
     source = Source(role="knowledge", name=folder.resolve().name, licence="not stated")
     return Knowledge(read_knowledge_folder(folder), source, _hashes(folder))
 

@@ -98,6 +98,7 @@ def test_without_the_optional_files_drugs_still_have_their_uses(meta, caplog):
     [
         (lambda path: path.unlink(), r"has no MRREL\.RRF"),
         (lambda path: path.write_bytes(path.read_bytes()[:-20]), r"MRREL\.RRF, line \d+"),
+        (lambda path: path.with_stem("MRCONSO").write_text(""), "no English names"),
         (lambda path: split(path, [".aa.gz", ".ac.gz"]), "not part 'ab'"),
         (lambda path: small_umls().write(path.parents[2] / "2025AB" / "META"), "several UMLS"),
     ],

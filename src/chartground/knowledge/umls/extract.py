@@ -8,6 +8,7 @@ from pathlib import Path
 from sys import intern
 from typing import NamedTuple
 
+from chartground.files.errors import InputError
 from chartground.files.progress import log
 from chartground.files.scratch import scratch_folder
 from chartground.files.tables.database import Database, open_database
@@ -188,6 +189,11 @@ def open_extract(release: Release) -> Iterator[Extract]:
                 empty = ", ".join(f"NULL::VARCHAR AS {column}" for column in columns.split())
                 source = f"WITH source AS (SELECT {empty} WHERE false)"
                 database.query(f"CREATE TABLE {table} AS {source} {_SELECTS[table]}")
+        if not database.query("FROM mrconso LIMIT 1"):
+            raise InputError(
+                f"{release['MRCONSO'][0]} holds no English names. Copy the file again, or "
+                "include English in the UMLS subset."
+            )
         yield Extract(database)
 
 
