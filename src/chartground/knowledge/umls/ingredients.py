@@ -10,7 +10,8 @@ from chartground.knowledge.umls.extract import Statement
 class Ingredients:
     def __init__(self, ingredients: set[str], components: Iterable[Statement]) -> None:
         self.all = ingredients
-        by_rxnorm, by_others = defaultdict(list), defaultdict(list)
+        by_rxnorm: dict[str, list[str]] = defaultdict(list)
+        by_others: dict[str, list[str]] = defaultdict(list)
         for each in components:
             if each.subject not in ingredients:
                 (by_rxnorm if each.sab == "RXNORM" else by_others)[each.subject].append(each.object)
