@@ -98,6 +98,13 @@ def test_a_full_disk_while_transcoding_gets_a_message_and_leaves_nothing(tempora
     assert not list(temporary.iterdir())
 
 
+def test_an_error_stops_the_scan_beside_it():
+    with open_database() as database:
+        with pytest.raises(InputError), database.meanwhile(lambda other: other.query(SLOW)):
+            raise InputError
+        assert database.query("SHOW TABLES") == []
+
+
 @posix_only
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
 def test_a_signal_stops_a_scan_as_itself_and_leaves_nothing(temporary, stop):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,6 +19,7 @@ from chartground.records.values import BadValueError, check_identifier, clean, i
 Value = TypeVar("Value")
 
 _NEVER_EMPTY = ("diagnoses_icd", "prescriptions", "discharge")
+_NOT_OF_OTHERS = "source ANTI JOIN (SELECT id FROM stays WHERE NOT chosen) ON id = hadm_id"
 _BEFORE_ARRIVAL = timedelta(days=1)
 
 
@@ -38,7 +40,7 @@ class Rows:
 
     def __init__(self, path: Path, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         self.path = path
-        self._cells = {name: [row[at] for row in rows] for at, name in enumerate(columns)}
+        self._cells = {name: list(map(itemgetter(at), rows)) for at, name in enumerate(columns)}
 
     def raw(self, column: str) -> list[Any]:
         return self._cells[column]
@@ -49,8 +51,8 @@ class Rows:
     def parsed(self, column: str, parse: Callable[[str], Value]) -> list[Value]:
         cells = self._cells[column]
         with self.placing_errors(column):
-            values = {cell: parse(clean(cell)) for cell in dict.fromkeys(cells)}
-        return [values[cell] for cell in cells]
+            values = {cell: parse(clean(cell)) for cell in sorted(set(cells), key=str)}
+        return list(map(values.__getitem__, cells))
 
     def times(self, *columns: str) -> list[list[datetime | None]]:
         def every_time() -> Iterator[str]:
@@ -110,12 +112,15 @@ class Cohort:
         """
         columns = (*required, *optional)
         keys = ("hadm_id", "subject_id") if by_patient else ("hadm_id",)
-        select = _cohort_sql(columns, of_every_row, by_patient)
-        self.database.load("scanned", path, (*keys, *required), optional, select)
+        # The rows of other admissions are needed only to tell if a table matches any at all.
+        for source in ("source",) if of_every_row else (_NOT_OF_OTHERS, "source"):
+            select = _cohort_sql(source, columns, of_every_row, by_patient)
+            self.database.load("scanned", path, (*keys, *required), optional, select)
+            if self.database.query("SELECT 1 FROM scanned WHERE fate = 'kept' LIMIT 1"):
+                break
         self._count_left_out(table, path)
         kept = self.database.query(
-            f"SELECT hadm_id, subject_id, {', '.join(columns)} FROM scanned "
-            "WHERE fate = 'kept' ORDER BY ALL"
+            f"SELECT hadm_id, subject_id, {', '.join(columns)} FROM scanned WHERE fate = 'kept'"
         )
         return Rows(path, ("hadm_id", "subject_id", *columns), kept)
 
@@ -160,7 +165,9 @@ class Cohort:
         Rows(path, ["hadm_id"], found).parsed("hadm_id", check_identifier)
 
 
-def _cohort_sql(columns: Sequence[str], of_every_row: Sequence[str], by_patient: bool) -> str:
+def _cohort_sql(
+    source: str, columns: Sequence[str], of_every_row: Sequence[str], by_patient: bool
+) -> str:
     """Rows outside the cohort are blanked, so that they collapse into a count for each fate."""
     shown = (
         name if name in of_every_row else f"CASE WHEN fate = 'kept' THEN {name} END AS {name}"
@@ -184,6 +191,6 @@ def _cohort_sql(columns: Sequence[str], of_every_row: Sequence[str], by_patient:
             FROM (
                 SELECT {identifier_sql("hadm_id")} AS admission_id, {patient} AS patient_id,
                     {", ".join(columns)}
-                FROM source WHERE coalesce(hadm_id, {", ".join(columns)}) IS NOT NULL
+                FROM {source} WHERE coalesce(hadm_id, {", ".join(columns)}) IS NOT NULL
             ) LEFT JOIN stays ON stays.id = admission_id
         ) GROUP BY ALL"""

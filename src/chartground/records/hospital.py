@@ -1,20 +1,22 @@
 """A hospital's records: list its stays cheaply, then load only the chosen ones."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
 from chartground.files.errors import InputError
+from chartground.files.memory import paused_collection
 from chartground.files.progress import log
 from chartground.files.provenance import Source
 from chartground.files.tables.database import Database, open_database
 from chartground.records.admission import Admission, Diagnosis, Lab, Note, Order, Procedure
 from chartground.records.billing import read_diagnoses, read_procedures
-from chartground.records.cohort import Cohort
+from chartground.records.cohort import Cohort, Visit
 from chartground.records.orders import read_orders
 from chartground.records.origins import open_origin
 from chartground.records.release import Release
@@ -53,6 +55,7 @@ class Hospital:
         """Every admission, sorted by id."""
         return list(self._stays)
 
+    @paused_collection()
     def load(
         self,
         admission_ids: Iterable[str],
@@ -68,16 +71,21 @@ class Hospital:
         when they were decided, and not by their start.
         """
         release, cohort = self._release, self._choose(set(admission_ids))
-        people = read_people(cohort, release.required("patients"))
-        diagnoses = _by_stay(read_diagnoses(cohort, release), _BY_RANK)
-        procedures = _by_stay(self._procedures(cohort), _BY_RANK)
-        poe = self._optional("poe", "orders are dated by their start") if order_times else None
-        orders = _by_stay(read_orders(cohort, release.required("prescriptions"), poe), _order_key)
-        results = _by_stay(read_labs(cohort, release) if labs else (), _lab_key)
-        notes = _by_stay(self._notes(cohort, discharge_notes, radiology), _BY_TIME)
+        scanning = partial(self._notes, cohort.visits, discharge_notes, radiology)
+        # An archive is unpacked by one thread, so the notes are scanned beside the other tables.
+        with self._database.meanwhile(scanning) as reading_notes:
+            people = read_people(cohort, release.required("patients"))
+            diagnoses = _by_stay(read_diagnoses(cohort, release), _BY_RANK)
+            procedures = _by_stay(self._procedures(cohort), _BY_RANK)
+            poe = self._optional("poe", "orders are dated by their start") if order_times else None
+            orders = _by_stay(
+                read_orders(cohort, release.required("prescriptions"), poe), _order_key
+            )
+            results = _by_stay(read_labs(cohort, release) if labs else (), _lab_key)
+            notes, notes_cohort = reading_notes.result()
         self.inputs = {path.name: sha256 for path, sha256 in self._database.hashes().items()}
-        self._dropped += cohort.dropped
-        self._strays |= cohort.strays
+        self._dropped += cohort.dropped + notes_cohort.dropped
+        self._strays |= cohort.strays + notes_cohort.strays
         return [
             Admission(
                 id=stay,
@@ -107,15 +115,21 @@ class Hospital:
         return read_procedures(cohort, self._release, path) if path else ()
 
     def _notes(
-        self, cohort: Cohort, with_discharge: bool, with_radiology: bool
-    ) -> Iterable[tuple[str, Note]]:
+        self,
+        visits: Mapping[str, Visit],
+        with_discharge: bool,
+        with_radiology: bool,
+        database: Database,
+    ) -> tuple[dict[str, tuple[Note, ...]], Cohort]:
+        cohort = Cohort(database, visits)
         discharge, radiology = self._release.discharge_notes, self._release.radiology
         if with_radiology and not radiology:
             log.info("There is no table 'radiology', so admissions have no radiology reports.")
-        return chain(
+        notes = chain(
             read_discharge_notes(cohort, discharge) if discharge and with_discharge else (),
             read_radiology(cohort, radiology) if radiology and with_radiology else (),
         )
+        return _by_stay(notes, _BY_TIME), cohort
 
     def _optional(self, table: str, consequence: str) -> Path | None:
         path = self._release.optional(table)

@@ -7,12 +7,13 @@ through the row reader, which either names the faulty line or makes a clean copy
 import csv
 import glob
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -31,6 +32,8 @@ from chartground.files.tables.text import (
     whole_file_encoding,
 )
 
+Result = TypeVar("Result")
+
 MEMORY_LIMIT = "2GB"
 EVERY_ROW = "SELECT * FROM source"
 
@@ -40,6 +43,12 @@ _POLL_SECONDS = 0.1
 _SLOW_COPY_BYTES = 100_000_000
 _WRITE_FAILURE = re.compile(
     r"No space left on device|Disk quota exceeded|File too large|Could not write|max_temp_dir"
+)
+_NOT_THE_FILES_FAULT = (
+    duckdb.ParserException,
+    duckdb.CatalogException,
+    duckdb.BinderException,
+    duckdb.InterruptException,
 )
 _READ_CSV = """read_csv(
     $path, columns = $columns, delim = $delimiter, quote = $quote, escape = $quote,
@@ -61,24 +70,22 @@ class _Scan:
 
 
 class Database:
+    """The sides of a join are never swapped, so the larger table belongs on the left."""
+
     def __init__(
         self, connection: duckdb.DuckDBPyConnection, scratch: Path, fingerprints: Fingerprints
     ) -> None:
         self._connection, self._scratch, self._fingerprints = connection, scratch, fingerprints
-        self._paths: list[Path] = []
+        self._stopped = threading.Event()
 
     def query(self, sql: str, parameters: Mapping[str, object] | None = None) -> list[Any]:
         """Run SQL, with `$name` parameters, and return its rows as tuples."""
+
+        def fetch() -> list[Any]:
+            return self._connection.execute(sql, parameters).fetchall()
+
         # On the main thread, DuckDB would swallow the exception of a Ctrl-C or another signal.
-        with _explaining_failures(), ThreadPoolExecutor(max_workers=1) as pool:
-            running = pool.submit(lambda: self._connection.execute(sql, parameters).fetchall())
-            try:
-                while not wait([running], _POLL_SECONDS).done:
-                    pass
-            finally:
-                while not running.done():
-                    self._connection.interrupt()
-                    wait([running], _POLL_SECONDS)
+        with _explaining_failures(), _in_a_thread(fetch, self._connection.interrupt) as running:
             return running.result()
 
     def load(
@@ -93,7 +100,7 @@ class Database:
 
         Its columns are text, NULL where empty or absent, and may have blanks round them.
         """
-        self._start_reading(path)
+        self._fingerprints.start(path)
         wanted = (*required, *optional)
         try:
             scan = self._scan_in_place(path, required, optional)
@@ -110,7 +117,7 @@ class Database:
         self, name: str, path: Path, columns: Sequence[str], select: str = EVERY_ROW
     ) -> None:
         """As `load`, for pipe-separated text with no header or quoting, such as UMLS RRF."""
-        self._start_reading(path)
+        self._fingerprints.start(path)
         layout = Layout("|", tuple(columns), header_line=0, quoted=False)
         if apparent_encoding(path) == UTF8:
             positions = {column: position for position, column in enumerate(columns)}
@@ -123,11 +130,20 @@ class Database:
 
     def hashes(self) -> dict[Path, str]:
         """The SHA-256 of each file loaded. Raises InputError if one is a damaged archive."""
-        return {path: self._fingerprints.wait(path) for path in self._paths}
+        return self._fingerprints.wait_for_all()
 
-    def _start_reading(self, path: Path) -> None:
-        self._paths.append(path)
-        self._fingerprints.start(path)
+    @contextmanager
+    def meanwhile(self, work: Callable[["Database"], Result]) -> Iterator[Future[Result]]:
+        """Do `work` on a second connection, which keeps the tables that it loads to itself."""
+        with closing(self._connection.cursor()) as cursor:
+            other = Database(cursor, self._scratch, self._fingerprints)
+            other.query("SET enable_progress_bar = false")
+            with _in_a_thread(lambda: work(other), other._stop) as running:
+                yield running
+
+    def _stop(self) -> None:
+        self._stopped.set()
+        self._connection.interrupt()
 
     def _scan_in_place(
         self, path: Path, required: Sequence[str], optional: Sequence[str]
@@ -153,7 +169,7 @@ class Database:
     def _create(self, name: str, scan: _Scan, wanted: Sequence[str], select: str) -> None:
         columns = ", ".join(f'{scan.columns.get(c, "NULL::VARCHAR")} AS "{c}"' for c in wanted)
         self._read(
-            f"CREATE OR REPLACE TABLE {name} AS WITH source AS NOT MATERIALIZED "
+            f"CREATE OR REPLACE TEMP TABLE {name} AS WITH source AS NOT MATERIALIZED "
             f"(SELECT {columns} FROM {scan.function}) SELECT * FROM ({select})",
             scan.arguments,
         )
@@ -166,10 +182,13 @@ class Database:
             self._fingerprints.wait(path)
         if path.stat().st_size > _SLOW_COPY_BYTES:
             log.info("%s is not plain UTF-8 CSV throughout, so it is read row by row.", path)
-        copy = self._scratch / "copy.csv"
+        copy = self._scratch / f"copy-{threading.get_ident()}.csv"
         with copy.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
-            writer.writerows([row[column] for column in wanted] for row in rows)
+            for row in rows:
+                if self._stopped.is_set():
+                    raise duckdb.InterruptException
+                writer.writerow([row[column] for column in wanted])
         positions = {column: position for position, column in enumerate(wanted)}
         # Quoting every field can double a row.
         scan = _text_scan(copy, Layout(",", tuple(wanted), 0), positions, 2 * MAX_ROW_BYTES)
@@ -179,8 +198,7 @@ class Database:
     def _read(self, sql: str, arguments: Mapping[str, object]) -> list[Any]:
         try:
             return self.query(sql, arguments)
-        except (duckdb.ParserException, duckdb.CatalogException, duckdb.BinderException):
-            # The query is at fault, not the file.
+        except _NOT_THE_FILES_FAULT:
             raise
         except (duckdb.Error, UnicodeDecodeError):
             raise _UnreadableError from None
@@ -196,6 +214,8 @@ def open_database() -> Iterator[Database]:
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "enable_external_file_cache": False,
+            # DuckDB can't tell how long a text file is, and would hold all of it for a join.
+            "disabled_optimizers": "build_side_probe_side",
         }
         with closing(duckdb.connect(config=settings)) as connection:
             database = Database(connection, scratch, fingerprints)
@@ -204,6 +224,19 @@ def open_database() -> Iterator[Database]:
             database.query("SET enable_progress_bar = false")
             yield database
             database.hashes()
+
+
+@contextmanager
+def _in_a_thread(work: Callable[[], Result], stop: Callable[[], None]) -> Iterator[Future[Result]]:
+    """Work that is still running when the block ends is stopped."""
+    with ThreadPoolExecutor(max_workers=1) as pool:
+        running = pool.submit(work)
+        try:
+            yield running
+        finally:
+            while not running.done():
+                stop()
+                wait([running], _POLL_SECONDS)
 
 
 @contextmanager

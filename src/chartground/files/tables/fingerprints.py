@@ -1,13 +1,16 @@
 """Hash the files that a scan reads, and verify their gzip checksums, while the scan runs."""
 
 import hashlib
-import io
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
-from chartground.files.tables.text import BLOCK_BYTES, explaining_read_errors, is_gzip, unpacked
+from chartground.files.tables.text import explaining_read_errors, is_gzip, open_bytes
+
+# Large, since each block has to wait for the interpreter's lock.
+_BLOCK_BYTES = 8 << 20
 
 
 class Fingerprints:
@@ -22,32 +25,27 @@ class Fingerprints:
 
     def wait(self, path: Path) -> str:
         """The file's SHA-256. Raises InputError if it is a damaged archive."""
-        self.start(path)
         return self._hashes[path].result()
+
+    def wait_for_all(self) -> dict[Path, str]:
+        return {path: self.wait(path) for path in sorted(self._hashes)}
 
     def close(self) -> None:
         self._closed.set()
         self._pool.shutdown(cancel_futures=True)
 
     def _read_through(self, path: Path) -> str:
+        digest = hashlib.sha256()
         with explaining_read_errors(path), path.open("rb") as file:
-            hashing = _HashingReader(file)
+            for block in self._blocks(file):
+                digest.update(block)
+        if is_gzip(path):
             # DuckDB notices a gzip that is cut short, but never compares its checksum.
-            content = unpacked(cast(IO[bytes], hashing)) if is_gzip(path) else hashing
-            while content.read(BLOCK_BYTES) and not self._closed.is_set():
-                pass
-            return hashing.digest.hexdigest()
+            with open_bytes(path) as content:
+                for _ in self._blocks(content):
+                    pass
+        return digest.hexdigest()
 
-
-class _HashingReader(io.RawIOBase):
-    def __init__(self, file: io.BufferedReader) -> None:
-        self._file = file
-        self.digest = hashlib.sha256()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        size = self._file.readinto(buffer)
-        self.digest.update(memoryview(buffer)[:size])
-        return size
+    def _blocks(self, file: IO[bytes]) -> Iterator[bytes]:
+        while not self._closed.is_set() and (block := file.read(_BLOCK_BYTES)):
+            yield block

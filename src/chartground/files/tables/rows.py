@@ -78,10 +78,10 @@ def _fitted(cells: list[str], layout: Layout, required: Sequence[str], place: st
     # Editors trim the tabs that end a line.
     trimmed = layout.delimiter == "\t" and not lacking & set(required)
     if any(map(str.strip, cells[width:])) or (lacking and not trimmed):
+        quoting = f" Quote any field that holds {layout.delimiter!r} or a line break."
         raise InputError(
-            f"{place}: the row has {len(cells)} fields, and the header has {width}. Quote any "
-            f"field that holds {layout.delimiter!r} or a line break, remove any line that is not "
-            "a row, or copy the file again if it was cut short."
+            f"{place}: the row has {len(cells)} fields and should have {width}. Mend or remove "
+            f"it, or copy the file again if it was cut short.{quoting if layout.quoted else ''}"
         )
     return cells + [""] * (width - len(cells))
 

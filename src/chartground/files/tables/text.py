@@ -18,6 +18,7 @@ MAX_ROW_BYTES = 8_000_000
 BLOCK_BYTES = 1 << 20
 
 _GZIP = b"\x1f\x8b"
+_ARCHIVE_ERRORS = (EOFError, gzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -50,18 +51,17 @@ def is_parquet(path: Path) -> bool:
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """Open a file, plain or gzipped. A gzip's checksum is verified when its end is read."""
     with explaining_read_errors(path), path.open("rb") as file:
-        yield unpacked(file) if is_gzip(path) else file
-
-
-def unpacked(file: IO[bytes]) -> IO[bytes]:
-    return cast(IO[bytes], igzip.GzipFile(fileobj=file, mode="rb"))  # type: ignore[no-untyped-call]
+        if is_gzip(path):
+            yield cast(IO[bytes], igzip.GzipFile(fileobj=file))  # type: ignore[no-untyped-call]
+        else:
+            yield file
 
 
 @contextmanager
 def explaining_read_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except (EOFError, gzip.BadGzipFile, isal_zlib.error) as error:
+    except _ARCHIVE_ERRORS as error:
         state = "is cut short" if isinstance(error, EOFError) else "is corrupt"
         raise InputError(
             f"{path} {state}: its gzip archive is damaged. Download or copy it again."
