@@ -131,6 +131,15 @@ def test_a_row_may_be_as_long_as_the_limit_and_no_longer(read, unit):
         read(f'id,name\n1,"{field}{unit * 2}"\n')
 
 
+@pytest.mark.parametrize("ending", ["", "\n3,c\n"], ids=["last", "followed"])
+@pytest.mark.parametrize("unit", ["x" * 100, "x" * 99 + "\n"], ids=["one line", "many lines"])
+def test_a_row_longer_than_the_scans_buffer_is_refused_and_not_skipped(read, unit, ending):
+    field = unit * (MAX_ROW_BYTES // 10)
+    content = "id,name\n1,a\n2," + (f'"{field}"' if "\n" in unit else field) + ending
+    with pytest.raises(InputError, match="line 3: the row is too long"):
+        read(gzip.compress(content.encode(), compresslevel=1))
+
+
 def test_parquet_is_read_as_text(tmp_path):
     path = tmp_path / "t [1].parquet"
     with open_database() as database:

@@ -105,7 +105,9 @@ class Database:
         try:
             scan = self._scan_in_place(path, required, optional)
             if scan is not None:
-                return self._create(name, scan, wanted, select)
+                self._create(name, scan, wanted, select)
+                self._fingerprints.wait(path)
+                return
         except _UnreadableError:
             if is_parquet(path):
                 raise InputError(
@@ -122,14 +124,16 @@ class Database:
         if apparent_encoding(path) == UTF8:
             positions = {column: position for position, column in enumerate(columns)}
             try:
-                return self._create(name, _text_scan(path, layout, positions), columns, select)
+                self._create(name, _text_scan(path, layout, positions), columns, select)
+                self._fingerprints.wait(path)
+                return
             except _UnreadableError:
                 pass
         rows = delimited_rows(path, whole_file_encoding(path), layout, columns, ())
         self._create_from_rows(name, path, rows, columns, select)
 
     def hashes(self) -> dict[Path, str]:
-        """The SHA-256 of each file loaded. Raises InputError if one is a damaged archive."""
+        """The SHA-256 of each file loaded. Raises InputError if one is damaged."""
         return self._fingerprints.wait_for_all()
 
     @contextmanager
@@ -223,7 +227,6 @@ def open_database() -> Iterator[Database]:
             database.query(f"SET threads = {min(threads, _MOST_THREADS)}")
             database.query("SET enable_progress_bar = false")
             yield database
-            database.hashes()
 
 
 @contextmanager

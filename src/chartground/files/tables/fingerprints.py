@@ -1,4 +1,4 @@
-"""Hash the files that a scan reads, and verify their gzip checksums, while the scan runs."""
+"""Hash the files that a scan reads, and check what the scan does not, while it runs."""
 
 import hashlib
 import threading
@@ -7,9 +7,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
-from chartground.files.tables.text import explaining_read_errors, is_gzip, open_bytes
+from chartground.files.tables.text import (
+    apparent_encoding,
+    explaining_read_errors,
+    is_parquet,
+    open_bytes,
+    open_lines,
+)
 
-# Large, since each block has to wait for the interpreter's lock.
+# Just over the limit on a row. Small blocks would also each wait for the interpreter's lock.
 _BLOCK_BYTES = 8 << 20
 
 
@@ -24,7 +30,7 @@ class Fingerprints:
             self._hashes[path] = self._pool.submit(self._read_through, path)
 
     def wait(self, path: Path) -> str:
-        """The file's SHA-256. Raises InputError if it is a damaged archive."""
+        """The file's SHA-256. Raises InputError if the file is damaged."""
         return self._hashes[path].result()
 
     def wait_for_all(self) -> dict[Path, str]:
@@ -39,12 +45,22 @@ class Fingerprints:
         with explaining_read_errors(path), path.open("rb") as file:
             for block in self._blocks(file):
                 digest.update(block)
-        if is_gzip(path):
-            # DuckDB notices a gzip that is cut short, but never compares its checksum.
-            with open_bytes(path) as content:
-                for _ in self._blocks(content):
-                    pass
+        if not is_parquet(path):
+            self._check_content(path)
         return digest.hexdigest()
+
+    def _check_content(self, path: Path) -> None:
+        """DuckDB never compares a gzip's checksum, and may skip a line that exceeds its buffer."""
+        with open_bytes(path) as content:
+            has_endless_line = any(
+                len(block) == _BLOCK_BYTES and b"\n" not in block and b"\r" not in block
+                for block in self._blocks(content)
+            )
+        if has_endless_line:
+            with open_lines(path, apparent_encoding(path), errors="replace") as lines:
+                # The line reader refuses it, by its number.
+                for _ in lines:
+                    lines.start_row()
 
     def _blocks(self, file: IO[bytes]) -> Iterator[bytes]:
         while not self._closed.is_set() and (block := file.read(_BLOCK_BYTES)):
