@@ -2,25 +2,41 @@
 
 import json
 import math
+import shutil
 import signal
-import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 import torch
+from accelerate import PartialState
 from typer.testing import CliRunner
 
 from chartground import InputError, TrainingDiverged
 from chartground.cli.main import app
 from chartground.models.adapter import read_adapter_manifest, read_training_log
 from chartground.training.loop import Loop
+from chartground.training.processes import Processes
 from chartground.training.references import References
 from chartground.training.sft import Sft
-from tests.support.commands import COMMAND
+from tests.support.commands import SLOW_MACHINE_SECONDS, launched
 from tests.support.training import flags, quick_train, weights
+
+# The process kills itself, as a test that watched for the moment could miss it on a busy machine.
+KILLED_IN_STEP_FIVE = """
+import os, signal
+from chartground.cli.main import main
+from chartground.training.loop import Loop
+
+def take_and_die(loop, step, take=Loop._take):
+    take(loop, step)
+    if step.number == 5:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Loop._take = take_and_die
+main()
+"""
 
 
 class Stop(Exception):
@@ -64,11 +80,10 @@ def test_a_killed_run_ends_with_the_weights_of_an_uninterrupted_one(
     corfu, corfu_settings, benchmark, model, tmp_path, monkeypatch
 ):
     out = tmp_path / "out"
-    command = [*COMMAND, "train", "corfu", benchmark, "--model", model, "--out", out]
-    with subprocess.Popen([*command, *flags(checkpoint_seconds=0, **corfu_settings)]) as process:
-        while not (tmp_path / "out.training/log.jsonl").exists() and process.poll() is None:
-            time.sleep(0.005)
-        process.kill()
+    command = [sys.executable, "-c", KILLED_IN_STEP_FIVE, "train", "corfu", benchmark]
+    command += ["--model", model, "--out", out, *flags(checkpoint_seconds=0, **corfu_settings)]
+    process = subprocess.run(command, timeout=SLOW_MACHINE_SECONDS, check=False)
+    assert len((tmp_path / "out.training/log.jsonl").read_text().splitlines()) == 4
     assert process.returncode == -signal.SIGKILL
     assert not out.exists()
     monkeypatch.setattr(References, "_score", lambda *_: pytest.fail("a new reference"))
@@ -114,25 +129,65 @@ def test_an_unfinished_run_is_resumed_only_by_its_own_command(sft, benchmark, mo
     assert len(quick_train(*arguments, max_steps=1, overwrite=True).log) == 1
 
 
-def test_two_processes_give_the_result_of_one(corfu, corfu_settings, benchmark, model, tmp_path):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    launch = [
-        sys.executable,
-        "-m",
-        "accelerate.commands.launch",
-        "--multi_gpu",
-        "--num_processes=2",
-    ]
-    launch += ["--main_process_ip=127.0.0.1", f"--main_process_port={port}", "-m", "chartground"]
-    arguments = ["train", "corfu", benchmark, "--model", model, "--out", tmp_path / "out", "--json"]
-    done = subprocess.run(
-        [*launch, *arguments, *flags(**corfu_settings)], capture_output=True, text=True, check=False
-    )
+def test_two_processes_take_over_a_run_and_give_the_result_of_one(
+    corfu, corfu_settings, benchmark, model, tmp_path
+):
+    out = tmp_path / "out"
+    interrupted(3, "corfu", benchmark, model, out, **corfu_settings)
+    shutil.rmtree(tmp_path / "out.training/references")
+    arguments = ["train", "corfu", benchmark, "--model", model, "--out", out, "--json"]
+    done = launched(*arguments, *flags(**corfu_settings))
+    assert done.stderr.count("Resuming after step 1 of 12") == 1, done.stderr
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["manifest"]["kept_epoch"] == corfu.manifest.kept_epoch
     assert_close(tmp_path / "out", corfu)
+
+
+def test_machines_with_unlike_copies_are_refused(benchmark, model, tmp_path, monkeypatch):
+    def with_another_machine(_, values):
+        inputs = values[0].inputs | {"train.jsonl": "an older copy"}
+        return [*values, values[0].model_copy(update={"inputs": inputs})]
+
+    monkeypatch.setattr(Processes, "gather", with_another_machine)
+    with pytest.raises(InputError, match=r"processes differ in train\.jsonl"):
+        quick_train("sft", benchmark, model, tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+def test_launched_processes_may_not_share_a_gpu(monkeypatch):
+    monkeypatch.setattr("chartground.training.processes.process_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    with pytest.raises(InputError, match="can't share cuda:0"):
+        Processes("cuda:0")
+
+
+def test_one_process_leaves_accelerates_global_state_alone(benchmark, model, tmp_path, monkeypatch):
+    state = {}
+    monkeypatch.setattr(PartialState, "_shared_state", state)
+    # Cluster schedulers set this for a job that no launcher started.
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    quick_train("corfu", benchmark, model, tmp_path / "out", max_steps=1)
+    assert not state
+
+
+def test_a_run_that_is_out_of_memory_says_how_to_go_on(
+    sft, benchmark, model, tmp_path, monkeypatch
+):
+    loss, calls = Sft.loss, iter(range(1, 100))
+
+    def too_large_at_step_three(*arguments):
+        if next(calls) == 5:
+            raise torch.OutOfMemoryError
+        return loss(*arguments)
+
+    monkeypatch.setattr(Sft, "loss", too_large_at_step_three)
+    arguments = ("sft", benchmark, model, tmp_path / "out")
+    with pytest.raises(InputError, match="Add --gradient-checkpointing"):
+        quick_train(*arguments, checkpoint_seconds=0)
+    resumed = quick_train(*arguments, gradient_checkpointing=True)
+    torch.testing.assert_close(weights(resumed.adapter), weights(sft.adapter), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("what", ["loss", "gradient"])

@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 import torch
-from peft import PeftModel
+from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
+from transformers.models.llama.modeling_llama import LlamaMLP
 
 from chartground import InputError, evaluate, load_benchmark, train
 from chartground.models.adapter import read_adapter_manifest, read_training_log
@@ -76,9 +77,10 @@ def test_the_best_epoch_is_kept_and_not_the_last(benchmark, model, tmp_path, mon
 def test_the_first_loss_from_an_sft_adapter_is_ln_2(sft, benchmark, model, tmp_path, method, pairs):
     settings = {"adapter": sft.adapter, "pairs": pairs, "epochs": 2, "batch_size": 5}
     log = quick_train(method, benchmark, model, tmp_path / "out", **settings).log
-    assert log[0].loss == pytest.approx(math.log(2), abs=1e-6)
-    assert (log[0].margin, log[0].negative_share) == (0, 0)
-    assert log[1].margin > 0
+    # A pass without gradients skips some rows, and so may round differently.
+    assert log[0].loss == pytest.approx(math.log(2), abs=1e-5)
+    assert log[0].margin == pytest.approx(0, abs=1e-5)
+    assert log[1].margin > 1e-3
 
 
 def test_dropout_does_not_part_the_policy_from_its_reference(benchmark, tmp_path):
@@ -98,11 +100,48 @@ def test_other_architectures_train_and_load_again(benchmark, tmp_path, architect
     assert second.log[0].loss < first.log[0].loss
 
 
-def test_gradient_checkpointing_changes_no_weight(sft, benchmark, model, tmp_path):
-    out = quick_train(
-        "sft", benchmark, model, tmp_path / "out", gradient_checkpointing=True
-    ).adapter
-    torch.testing.assert_close(weights(out), weights(sft.adapter), atol=1e-5, rtol=0)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_gradient_checkpointing_computes_layers_again_and_changes_no_weight(
+    sft, benchmark, model, tmp_path, monkeypatch, dtype
+):
+    def trained(name, **more):
+        calls.clear()
+        settings = {"adapter": sft.adapter, "dtype": dtype, "validation": False, **more}
+        return quick_train("corfu", benchmark, model, tmp_path / name, **settings), len(calls)
+
+    calls, forward = [], LlamaMLP.forward
+    monkeypatch.setattr(LlamaMLP, "forward", lambda *given: calls.append(1) or forward(*given))
+    (plain, once), (saving, again) = trained("a"), trained("b", gradient_checkpointing=True)
+    # Each of five charts goes through both layers once more.
+    assert again - once == 5 * 2
+    assert saving.log[0].loss == pytest.approx(math.log(2), abs=0.02)
+    assert not torch.equal(weights(saving.adapter), weights(sft.adapter))
+    torch.testing.assert_close(weights(saving.adapter), weights(plain.adapter), atol=1e-5, rtol=0)
+
+
+def test_under_bfloat16_a_starting_adapter_is_not_rounded(sft, benchmark, model, tmp_path):
+    settings = ONE_STEP | {"adapter": sft.adapter, "dtype": "bfloat16", "learning_rate": 1e-30}
+    trained = quick_train("sft", benchmark, model, tmp_path / "out", **settings)
+    assert torch.equal(weights(trained.adapter), weights(sft.adapter))
+
+
+def test_an_adapter_that_trains_whole_layers_needs_float32(benchmark, model, tmp_path):
+    config = LoraConfig(r=4, target_modules=["q_proj"], modules_to_save=["down_proj"])
+    foreign = get_peft_model(AutoModelForCausalLM.from_pretrained(model), config)
+    foreign.save_pretrained(tmp_path / "foreign", save_embedding_layers=False)
+    settings = ONE_STEP | {"adapter": tmp_path / "foreign"}
+    with pytest.raises(InputError, match="Pass --dtype float32"):
+        quick_train("sft", benchmark, model, tmp_path / "out", dtype="bfloat16", **settings)
+    assert len(quick_train("sft", benchmark, model, tmp_path / "out", **settings).log) == 1
+
+
+def test_a_chat_template_that_refuses_an_example_is_explained(benchmark, model, tmp_path):
+    fussy = shutil.copytree(model, tmp_path / "fussy")
+    template = fussy / "chat_template.jinja"
+    refusal = "{% if 'Orders' in messages[-1].content %}{{ raise_exception('no') }}{% endif %}"
+    template.write_text(refusal + template.read_text())
+    with pytest.raises(InputError, match="chat template refuses an example"):
+        quick_train("sft", benchmark, fussy, tmp_path / "out")
 
 
 def test_under_bfloat16_the_adapter_stays_float32(sft, benchmark, model, tmp_path):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any, NamedTuple, Self
 
+from jinja2 import TemplateError
+
 from chartground.benchmarks.folder import Benchmark
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_value
@@ -78,10 +80,7 @@ def encode_charts(
         for chart_id, examples in charts:
             stages = defaultdict(list)
             for example in examples:
-                replies = [
-                    loaded.encoder.continuation(example.messages, reply, end_turn=True)
-                    for reply in example.replies
-                ]
+                replies = _encode(example, chart_id, loaded)
                 length = max(len(reply.prompt) + len(reply.target) for reply in replies)
                 if length <= loaded.max_length:
                     stages[example.stage].append(replies)
@@ -92,6 +91,19 @@ def encode_charts(
             for stage, encoded in stages.items():
                 yield ChartExamples.of(chart_id, stage, encoded)
             advance(1)
+
+
+def _encode(example: Example, chart_id: str, loaded: LoadedModel) -> list[Continuation]:
+    try:
+        return [
+            loaded.encoder.continuation(example.messages, reply, end_turn=True)
+            for reply in example.replies
+        ]
+    except TemplateError as error:
+        raise InputError(
+            f"The model's chat template refuses an example on chart {chart_id} ({error}). "
+            "Mend the template, or choose another --model."
+        ) from error
 
 
 def _too_long(chart_id: str, length: int, limit: int) -> InputError:

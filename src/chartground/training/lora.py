@@ -86,6 +86,12 @@ def _with_new_adapter(model: Module, settings: Settings) -> Module:
 def _check_starting_adapter(model: PeftModel, folder: Path, settings: Settings) -> None:
     if not isinstance(model.active_peft_config, LoraConfig):
         raise InputError(f"{folder} is not a LoRA adapter. Start from one, or leave out --adapter.")
+    whole = (weight for name, weight in trainable(model).items() if "lora_" not in name)
+    if any(weight.dtype is not torch.float32 for weight in whole):
+        raise InputError(
+            f"{folder} also trains weights outside LoRA, such as the output layer, and those "
+            "can't be trained in bfloat16. Pass --dtype float32."
+        )
     for name, found in lora_shape(model).items():
         if getattr(settings, name) not in (None, found):
             raise InputError(

@@ -1,8 +1,10 @@
-"""The processes that `accelerate launch` started, or the only one.
+"""What the processes of one training run exchange: gradients, figures and checkpoints.
 
 The first process does all the writing, so several machines need no shared disk for the output.
+Waits that may be long use `models.processes.together`, as these exchanges time out.
 """
 
+import atexit
 import logging
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -15,30 +17,51 @@ from torch.nn import Parameter
 from chartground.files.errors import InputError
 from chartground.files.progress import log
 from chartground.models.local.devices import choose_device
+from chartground.models.processes import process_count, process_rank, together
 
 Value = TypeVar("Value")
 
 
 class Processes:
     def __init__(self, device: str) -> None:
-        self._state = PartialState(cpu=choose_device(device).type == "cpu")
-        self.count: int = self._state.num_processes
-        self.is_first: bool = self._state.is_main_process
-        if not self.is_first:
+        self.count = process_count()
+        self._rank = process_rank()
+        # Accelerate's state is global, and would fix the device of the caller's own later work.
+        if self.count > 1:
+            self._join(device)
+
+    def _join(self, device: str) -> None:
+        with together():
+            chosen = choose_device(device)
+            if chosen.type != "cpu" and chosen != choose_device("cuda"):
+                raise InputError(
+                    f"Launched processes can't share {chosen}. Pass --device cuda, and choose the "
+                    "GPUs with accelerate's --gpu_ids."
+                )
+        PartialState(cpu=chosen.type == "cpu")
+        atexit.unregister(_leave)
+        if self._rank:
             log.setLevel(logging.ERROR)
+
+    def finish(self) -> None:
+        """Only after success: a process that failed must not wait for the others as it exits."""
+        if self.count > 1:
+            atexit.register(_leave)
 
     def share(self, work: Sequence[Value]) -> Sequence[Value]:
         """This process's part of the work. It may be empty."""
-        return work[self._state.process_index :: self.count]
+        return work[self._rank :: self.count]
 
     def gather(self, values: list[Value]) -> list[Value]:
-        gathered: list[Value] = gather_object(values)
+        gathered: list[Value] = gather_object(values) if self.count > 1 else values
         return gathered
 
     def from_first(self, work: Callable[[], Value]) -> Value:
         """Do the work in the first process. All get its result, or its InputError."""
+        if self.count == 1:
+            return work()
         outcome: list[Value | InputError | None] = [None]
-        if self.is_first:
+        if self._rank == 0:
             try:
                 outcome[0] = work()
             except InputError as error:
@@ -62,3 +85,9 @@ class Processes:
         parts = total.split([gradient.numel() for gradient in gradients])
         for gradient, part in zip(gradients, parts, strict=True):
             gradient.copy_(part.view_as(gradient))
+
+
+def _leave() -> None:
+    """A group that is left open can abort the interpreter as it exits."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
+
+import torch
 
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.kind import Kind
@@ -20,6 +22,7 @@ from chartground.models.adapter import (
     read_adapter_manifest,
 )
 from chartground.models.local.loading import LoadedModel
+from chartground.models.processes import together
 from chartground.training.corfu import Corfu
 from chartground.training.examples import ChartExamples, Example, encode_charts, items_by_chart
 from chartground.training.loop import Loop
@@ -31,20 +34,23 @@ from chartground.training.schedule import Step, charts_in, plan_steps
 from chartground.training.settings import CorfuSettings, Job
 from chartground.training.sft import Sft
 from chartground.training.validation import Validation
-from chartground.training.workspace import Workspace
+from chartground.training.workspace import Workspace, differences
 
 
 def run_session(job: Job, benchmark: Benchmark) -> tuple[AdapterManifest, list[TrainingLogEntry]]:
     processes = Processes(job.options.device)
     method = _method(job, benchmark.kind)
-    with closing(Workspace(job.out, overwrite=job.overwrite)) as workspace:
+    with closing(Workspace(job.out, overwrite=job.overwrite)) as workspace, _explaining_memory(job):
         _check_start_is_safe(job, workspace)
         processes.from_first(workspace.open)
-        loaded = load_for_training(job)
-        charts, dropped = _read_charts(job, benchmark, method, loaded)
-        validate = _validation(job, benchmark, loaded, processes)
-        steps = plan_steps(charts, job.settings)
-        manifest = _manifest(job, benchmark, loaded, steps, dropped)
+        # One machine may take an hour longer than another to fetch the model.
+        with together():
+            loaded = load_for_training(job)
+            charts, dropped = _read_charts(job, benchmark, method, loaded)
+            validate = _validation(job, benchmark, loaded, processes)
+            steps = plan_steps(charts, job.settings)
+            manifest = _manifest(job, benchmark, loaded, steps, dropped)
+        _check_all_agree(manifest, processes)
         processes.from_first(lambda: workspace.begin(manifest))
         _announce(manifest, job, processes)
         references = References(loaded, job.references or workspace.references, processes)
@@ -56,6 +62,7 @@ def run_session(job: Job, benchmark: Benchmark) -> tuple[AdapterManifest, list[T
         published = processes.from_first(
             lambda: workspace.publish(kept, manifest, entries, keep_epochs=keep_epochs)
         )
+    processes.finish()
     return published, entries
 
 
@@ -75,6 +82,34 @@ def _method(job: Job, kind: Kind[Any]) -> Method:
     method = Corfu(kind, job.settings) if isinstance(job.settings, CorfuSettings) else Sft(kind)
     method.examples([], {})  # Refuses an unknown choice before the model is loaded.
     return method
+
+
+@contextmanager
+def _explaining_memory(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        remedy = (
+            "Use a larger device, or begin again with --dtype bfloat16, a smaller model, or a "
+            "lower --max-context and --drop-too-long."
+            if job.gradient_checkpointing
+            else "Add --gradient-checkpointing, and the run resumes."
+        )
+        raise InputError(
+            f"The device ran out of memory while training {job.out}. A lower --batch-size won't "
+            f"help, as charts go through one at a time. {remedy}"
+        ) from error
+
+
+def _check_all_agree(manifest: AdapterManifest, processes: Processes) -> None:
+    """Each machine reads its own copies, and gradients of unlike runs would add up unnoticed."""
+    first, *others = processes.gather([manifest])
+    for other in others:
+        if found := differences(first, other):
+            raise InputError(
+                f"The launched processes differ in {', '.join(found)}. "
+                "Give every machine the same command, benchmark and model."
+            )
 
 
 def _check_start_is_safe(job: Job, workspace: Workspace) -> None:

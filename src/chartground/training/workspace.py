@@ -73,12 +73,12 @@ class Workspace:
             begun = read_manifest(
                 self.folder, AdapterManifest, what="a training run", version=FORMAT_VERSION
             )
-            if not (differences := _differences(begun, manifest)):
+            if not (changed := differences(begun, manifest)):
                 return
             if not self._overwrite:
                 raise InputError(
                     f"{self.folder} holds an unfinished run that differs in "
-                    f"{', '.join(differences)}. Repeat its command to resume it, pass --overwrite "
+                    f"{', '.join(changed)}. Repeat its command to resume it, pass --overwrite "
                     "to discard it, or choose another --out."
                 )
             self._discard()
@@ -160,7 +160,7 @@ def _after(entry: TrainingLogEntry, manifest: AdapterManifest) -> AdapterManifes
     return manifest.model_copy(update=kept)
 
 
-def _differences(begun: AdapterManifest, asked: AdapterManifest) -> list[str]:
+def differences(begun: AdapterManifest, asked: AdapterManifest) -> list[str]:
     if begun.method != asked.method:
         return [f"its method ({begun.method})"]
     settings = [
