@@ -1,6 +1,9 @@
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -10,11 +13,14 @@ from chartground.cli.main import app
 from chartground.evaluation.statistics import holm
 from chartground.models.adapter import TrainingLogEntry, read_adapter_manifest
 from chartground.models.interface import ModelOptions
+from chartground.reports.study_results import StudyResults
+from chartground.reports.study_tables import markdown
 from chartground.studies import corfu_arms
 from chartground.studies.corfu import run_study
 from chartground.studies.corfu_arms import Study
 from chartground.studies.corfu_design import Design, early_checkpoint
 from tests.support.benchmarks import write_toy_benchmark
+from tests.support.commands import SLOW_MACHINE_SECONDS
 
 DESIGN = Design(
     sft_epochs=2, sft_learning_rate=0.02, learning_rate=0.02, batch_size=1, steps=3, lambdas=[2.0]
@@ -103,6 +109,67 @@ def test_a_resumed_study_does_only_what_is_missing(copy, results, monkeypatch):
     assert partial.missing == ["dpo"]
     assert "Not done yet: dpo." in (copy.out / "results.md").read_text()
     assert run_study(copy, ["*"]) == results
+
+
+def test_two_commands_share_out_the_arms_and_give_the_table_of_one(
+    study, results, tmp_path, monkeypatch
+):
+    shared, trained = replace(study, out=tmp_path / "out"), []
+    second_waits, run_job = threading.Event(), corfu_arms.run_job
+    # Two threads stand for two commands, which would not share torch's seed or Matplotlib.
+    one_at_a_time = threading.Lock()
+
+    def slow_job(job, benchmark):
+        assert second_waits.wait(SLOW_MACHINE_SECONDS)
+        with one_at_a_time:
+            trained.append(job.out.name)
+            return run_job(job, benchmark)
+
+    def evaluate_alone(*arguments, evaluate=corfu_arms.evaluate, **options):
+        with one_at_a_time:
+            return evaluate(*arguments, **options)
+
+    monkeypatch.setattr(corfu_arms, "run_job", slow_job)
+    monkeypatch.setattr(corfu_arms, "evaluate", evaluate_alone)
+    monkeypatch.setattr(corfu_arms, "_BRIEF_WAIT_SECONDS", 0)
+    monkeypatch.setattr(corfu_arms, "log", SimpleNamespace(info=lambda *_: second_waits.set()))
+    monkeypatch.setattr("chartground.studies.corfu.write_study_page", lambda *_: None)
+    chosen = ["sft", "dpo", "corfu-q2"]
+    with ThreadPoolExecutor(2) as commands:
+        list(commands.map(run_study, [shared, shared], [chosen, chosen]))
+    assert sorted(trained) == sorted(chosen)
+    written = StudyResults.model_validate_json((shared.out / "results.json").read_bytes())
+    assert written.sections[0].scores == {name: results.sections[0].scores[name] for name in chosen}
+
+
+def test_arms_in_another_precision_are_named(copy, results, monkeypatch):
+    monkeypatch.setattr("chartground.studies.corfu.write_study_page", lambda *_: None)
+    for run in (copy.out / "runs/test").iterdir():
+        if run.name not in ("sft", "dpo"):
+            shutil.rmtree(run)
+    manifest = copy.out / "runs/test/dpo/manifest.json"
+    manifest.write_text(manifest.read_text().replace("float32", "bfloat16"))
+    assert not any("dtype" in note for note in results.notes)
+    assert any("dtype" in note and "sft against dpo" in note for note in run_study(copy, []).notes)
+
+
+def test_the_markdown_credits_its_sources_and_warns_of_restricted_ones(results):
+    assert markdown(results).endswith("- records: toy charts (MIT)\n")
+    assert "restricted" not in markdown(results)
+    assert "restricted" in markdown(results.model_copy(update={"sensitivity": "restricted"}))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"sft_learning_rate": 0.5}, "--sft-learning-rate 0.02, not 0.5"),
+        ({"sft_epochs": 3}, "--sft-epochs 2, not 3"),
+        ({"steps": 4}, "--steps 3, not 4"),
+    ],
+)
+def test_a_changed_setting_is_named_by_the_studys_own_flag(study, results, change, message):
+    with pytest.raises(InputError, match=message):
+        run_study(replace(study, design=replace(DESIGN, **change)), [])
 
 
 def test_other_settings_are_refused_or_done_again_when_asked(copy, model):

@@ -12,8 +12,10 @@ from chartground.reports.study_results import Section, StudyResults
 METHOD = (
     "Brackets hold 95% intervals from a bootstrap over patients. Differences are paired, in "
     "percentage points, and p has Holm's correction over all the cells of its table. Each arm was "
-    "trained once, so the intervals do not cover what another seed would change."
+    "trained once, so the intervals do not cover what another seed would change. Steps count an "
+    "arm's last stage of training only."
 )
+_RESTRICTED = "These figures come from restricted records. Share them only as the terms allow."
 
 
 class Table(NamedTuple):
@@ -51,12 +53,15 @@ def tables(results: StudyResults, section: Section) -> Iterator[Table]:
 
 def markdown(results: StudyResults) -> str:
     about = f"{results.model} on the {results.split} split. {METHOD}"
-    blocks = [f"# {results.title}", *map(_escaped, [about, *results.notes])]
+    warning = [_RESTRICTED] if results.sensitivity == "restricted" else []
+    blocks = [f"# {results.title}", *map(_escaped, [*warning, about, *results.notes])]
     for section in results.sections:
         blocks.append(f"## {heading(section)}")
         for table in tables(results, section):
             lines = [_row(table.header), "|---" * len(table.header) + "|", *map(_row, table.rows)]
             blocks += [f"### {table.title}", "\n".join(lines)]
+    credits = (f"{each.role}: {each.name} ({each.licence})" for each in results.sources)
+    blocks += ["## Sources", "\n".join(f"- {_escaped(line)}" for line in credits)]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -1,5 +1,6 @@
 """The CoRFu study: the paper's table, and the same methods from an early checkpoint."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -154,14 +155,26 @@ def _notes(study: Study, runs: Mapping[str, Run], missing: Sequence[str]) -> Ite
         yield (
             f"Early SFT is the adapter after epoch {early.epoch}, which had macro-F1 "
             f"{percent(found.get('macro_f1'))}, HSR {percent(found.get('hsr'))} and TIR "
-            f"{percent(found.get('tir'))} on validation. Steps count an arm's last stage only."
+            f"{percent(found.get('tir'))} on validation."
         )
+    yield from _unlike_models(runs)
     for name, run in runs.items():
         if run.scores.outcomes.answered < run.scores.n:
             outcomes = outcomes_in_words(run.scores.outcomes)
             yield f"{name}: {outcomes}. Unanswered items count as wrong, and lower HSR and TIR."
     if any(run.scores.patients < FEW_PATIENTS for run in runs.values()):
         yield f"With fewer than {FEW_PATIENTS} patients, intervals are too narrow."
+
+
+def _unlike_models(runs: Mapping[str, Run]) -> Iterator[str]:
+    """With `--dtype auto`, arms that were done on different devices may differ in precision."""
+    for part in ("weights", "dtype", "template"):
+        groups = defaultdict(list)
+        for name, run in runs.items():
+            groups[run.manifest.key.model[part]].append(name)
+        if len(groups) > 1:
+            listed = " against ".join(", ".join(names) for names in groups.values())
+            yield f"The model's {part} changed between arms, which may move scores: {listed}."
 
 
 def _write(results: StudyResults, study: Study) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from chartground.benchmarks.folder import Benchmark
 from chartground.evaluation.folder import Run, holds_run
@@ -14,6 +14,7 @@ from chartground.evaluation.runner import evaluate
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
 from chartground.files.hashing import hash_file
+from chartground.files.progress import log
 from chartground.models.adapter import (
     START_MANIFEST,
     AdapterManifest,
@@ -29,11 +30,14 @@ from chartground.studies.corfu_design import (
     early_checkpoint,
     later_settings,
     sft_settings,
+    study_flag,
 )
-from chartground.training.settings import EPOCHS, Job, flag_name
+from chartground.training.settings import EPOCHS, Job
 from chartground.training.train import run_job
 
 ADAPTERS = "adapters"
+# Long enough for another command to look at an adapter that is already trained.
+_BRIEF_WAIT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -135,8 +139,13 @@ class Study:
         )
 
     def _train(self, arm: Arm) -> None:
-        # Another command on this study may be training the SFT adapter: wait for it.
-        with self.lock(f"{arm.name}.adapter"):
+        lock = self.lock(f"{arm.name}.adapter")
+        try:
+            held = lock.acquire(timeout=_BRIEF_WAIT_SECONDS)
+        except Timeout:
+            log.info("Waiting for another command to finish training %s.", arm.name)
+            held = lock.acquire()
+        with held:
             if not self._is_trained(arm):
                 gc.collect()
                 run_job(self._job(arm), self.benchmark)
@@ -159,7 +168,7 @@ class Study:
         for name, value in job.settings.model_dump().items():
             is_left_open = value is None and name.startswith("lora_")
             if found.settings.get(name) != value and not is_left_open:
-                return f"{flag_name(name)} {found.settings.get(name)}, not {value}"
+                return f"{study_flag(arm, name)} {found.settings.get(name)}, not {value}"
         if found.base_model != self.model:
             return f"the model {found.base_model}"
         if found.inputs.get("train.jsonl") != hash_file(self.benchmark.path / "train.jsonl"):

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from chartground.files.errors import InputError
 from chartground.models.adapter import TrainingLogEntry
-from chartground.training.settings import CorfuSettings, Settings, choose_settings
+from chartground.training.settings import CorfuSettings, Settings, choose_settings, flag_name
 
 PAIRINGS = ("q2", "q3", "q4", "mixed", "curriculum")
 PAPER = CorfuSettings()
@@ -142,6 +142,15 @@ def later_settings(arm: Arm, design: Design, steps_in_an_epoch: int) -> Settings
         validation=False,
         **_shared(design),
     )
+
+
+def study_flag(arm: Arm, setting: str) -> str:
+    """The study's flag for a setting of this arm, which is not always that of `train`."""
+    if setting == "learning_rate" and arm.method == "sft":
+        return "--sft-learning-rate"
+    if arm == SFT:
+        return "--sft-epochs" if setting == "epochs" else flag_name(setting)
+    return "--steps" if setting in ("epochs", "max_steps") else flag_name(setting)
 
 
 def early_checkpoint(
