@@ -32,7 +32,7 @@ class FakeNetwork:
     def hosts(self):
         return [sent.url.host for sent in self.requests]
 
-    def _connect(self, proxy):
+    def _connect(self, scheme, proxy):
         self.proxies.append(proxy and proxy.host)
         return httpx2.MockTransport(self.handle)
 

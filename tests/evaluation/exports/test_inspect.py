@@ -80,6 +80,7 @@ def test_the_installed_task_gives_our_metrics_and_outcomes(tmp_path):
             env=os.environ | {"LAB_BASE_URL": server.url, "LAB_API_KEY": "none"},
             cwd=tmp_path,
             check=True,
+            timeout=600,
         )
     (log,) = (tmp_path / "logs").glob("*.eval")
     (scores,) = read_eval_log(log, header_only=True).results.scores

@@ -1,4 +1,5 @@
 import itertools
+import signal
 import threading
 
 import pytest
@@ -51,3 +52,26 @@ def test_requests_are_read_only_as_needed(chart_size):
     assert len(list(itertools.islice(replies, 10))) == 10
     replies.close()
     assert next(numbers) < 150
+
+
+def test_a_signal_that_lands_on_a_worker_still_ends_the_wait():
+    release, answered = threading.Event(), threading.Event()
+
+    def serve(asked):
+        release.wait(0.05)
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+        release.wait(60)
+        answered.set()
+        return Reply(asked.id, "ok")
+
+    def stop(*_):
+        raise InterruptedError
+
+    before = signal.signal(signal.SIGUSR1, stop)
+    try:
+        with pytest.raises(InterruptedError):
+            list(dispatch(charts([1]), serve, 1))
+        assert not answered.is_set()
+    finally:
+        release.set()
+        signal.signal(signal.SIGUSR1, before)

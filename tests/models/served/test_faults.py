@@ -11,7 +11,7 @@ import pytest
 from chartground.files.errors import InputError
 from chartground.models.interface import ModelOptions, ModelUnavailable
 from chartground.models.load import load_model
-from chartground.models.served import caller
+from chartground.models.served import caller, transport
 from tests.support.served import ask, request
 from tests.support.server import HANG_UP, PROBE, Scripted, failure
 
@@ -68,6 +68,10 @@ def test_retry_after_is_honoured(header, server):
         (failure(401), InputError, "CHARTGROUND_KEY_127_0_0_1"),
         (failure(403), InputError, "refused access"),
         (failure(404), InputError, "model named 'scripted'"),
+        (failure(400, "Incorrect API key provided: xa***ey."), InputError, "refused access"),
+        (Scripted({"error": "Unexpected endpoint or method."}), InputError, "ends in /v1"),
+        (failure(400, "max_tokens is too large: 99999."), InputError, "smaller --max-tokens"),
+        (failure(400, "Reached your specified API usage limits."), ModelUnavailable, "credit"),
         (failure(429, code="insufficient_quota"), ModelUnavailable, "out of credit"),
         (failure(400, "Your credit balance is too low."), ModelUnavailable, "out of credit"),
         (failure(429, retry_after=3600), ModelUnavailable, "3600 seconds"),
@@ -78,6 +82,38 @@ def test_a_hopeless_fault_stops_the_run_at_once(fault, error, words, server):
     with pytest.raises(error, match=words):
         ask(server.spec, *MANY, concurrency=4)
     assert len(server.calls) <= 4
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        failure(403, 'm requires moderation. Your input was flagged for "self-harm"'),
+        failure(413, "Request too large for model `m` on tokens per minute (TPM): Limit 6000"),
+        failure(429, "Request too large for m on tokens per min (TPM): Limit 30000"),
+    ],
+)
+def test_a_chart_that_the_account_may_not_send_is_errored_after_one_request(fault, server):
+    server.script = lambda call: fault if call.prompt == "bad" else "Q1"
+    assert [r.status for r in ask(server.spec, "bad", "good", concurrency=1)] == ["errored", "ok"]
+    assert len(server.calls) == 2
+
+
+def test_a_refusal_says_that_the_vendors_key_was_withheld(server, monkeypatch):
+    server.script = lambda call: failure(401)
+    with pytest.raises(InputError, match=r"CHARTGROUND_KEY_127_0_0_1\.$"):
+        ask(server.spec, "chart")
+    monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
+    with pytest.raises(InputError, match="OPENAI_API_KEY was not sent"):
+        ask(server.spec, "chart")
+    assert not any("authorization" in call.headers for call in server.calls)
+
+
+def test_missing_certificates_matter_only_for_https(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "gone.pem"))
+    transport._certificates.cache_clear()
+    assert ask(server.spec, "chart")[0].text == "Q1"
+    with pytest.raises(InputError, match="SSL_CERT_FILE"):
+        ask(server.spec.replace("http:", "https:"), "chart")
 
 
 def test_a_server_that_rejects_everything_stops_the_run(server):
@@ -130,14 +166,15 @@ def test_an_echoed_key_never_reaches_an_error(status, server, monkeypatch):
     assert "Bad Bearer [key], or [key] [2J" in message
 
 
-def test_ctrl_c_does_not_wait_for_replies_in_flight(server):
+def test_ctrl_c_does_not_wait_for_replies_in_flight(server, pytestconfig):
     asked, release = threading.Event(), threading.Event()
     server.script = lambda call: asked.set() or (release.wait() and HANG_UP)
     code = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"from tests.support.served import ask; ask({server.spec!r}, 'chart')"
     )
-    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as process:
+    command = [sys.executable, "-c", code]
+    with subprocess.Popen(command, cwd=pytestconfig.rootpath, stderr=subprocess.PIPE) as process:
         try:
             assert asked.wait(120)
             process.send_signal(signal.SIGINT)

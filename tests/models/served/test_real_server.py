@@ -2,6 +2,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -33,8 +34,11 @@ def address(tmp_path_factory):
                 time.sleep(0.2)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
-            # Not kill: the server has a process of its own to stop.
+            # Not kill at first: the server has a process of its own to stop.
             process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(60)
+            process.kill()
 
 
 def listens(port):

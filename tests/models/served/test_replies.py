@@ -1,5 +1,6 @@
 import pytest
 
+from chartground.files.progress import log
 from chartground.models.interface import Message, ModelOptions, Prompt, Request
 from chartground.models.load import load_model
 from chartground.models.served.model import REASONING_TOKENS
@@ -22,6 +23,7 @@ def usage(prompt_tokens=100, reasoning_tokens=0):
         (completion("Q2", reasoning_content="Perhaps Q4."), "ok", "Q2"),
         (completion([THINKING, {"type": "text", "text": "Q2"}]), "ok", "Q2"),
         (completion("Perhaps Q4.</think>Q2"), "ok", "Perhaps Q4.</think>Q2"),
+        (completion("Q2 \ud83d"), "ok", "Q2 \ud83d"),
         (completion(None), "ok", ""),
         (completion(None, refusal="I can't help."), "ok", "I can't help."),
         (completion("It is Q", "length"), "truncated", "It is Q"),
@@ -61,6 +63,27 @@ def test_each_anthropic_reply_has_one_outcome(scripted, status, text, server):
     server.script = lambda call: scripted
     (reply,) = ask(server.anthropic_spec, "chart")
     assert (reply.status, reply.text) == (status, text)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "However, the model is loaded with context length of only 4096 tokens.",
+        "Cannot truncate prompt with n_keep (15028) >= n_ctx (7424)",
+        "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+        "The input token count (1196265) exceeds the maximum number of tokens allowed (1048575).",
+        "Please reduce the length of the messages or completion.",
+        "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096.",
+        "prompt too long; exceeded max context length by 1200 tokens",
+    ],
+)
+def test_each_servers_context_error_is_too_long_and_explained_once(message, server, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(log, "warning", lambda text, *values: warnings.append(text % values))
+    server.script = lambda call: failure(400, message)
+    assert [reply.status for reply in ask(server.spec, "a", "b")] == ["too_long"] * 2
+    assert len(server.calls) == 2
+    assert [message in warning for warning in warnings] == [True]
 
 
 def test_anthropic_is_asked_to_cache_the_chart_and_cached_tokens_count(server):
@@ -110,6 +133,12 @@ def test_a_reasoning_model_is_learnt_by_many_threads_at_once(server):
     assert {reply.text for reply in ask(server.spec, *"abcdefghijkl")} == {"Q3"}
 
 
+def test_a_gateways_refusal_of_temperature_is_learnt(server):
+    refusal = failure(400, "O-series models don't support temperature=0.0.")
+    server.script = lambda call: refusal if "temperature" in call.body else "Q1"
+    assert ask(server.spec, "chart")[0].text == "Q1"
+
+
 def test_the_users_budget_is_never_exceeded(server):
     server.script = strict_reasoner
     assert ask(server.spec, "chart", max_tokens=500)[0].status == "truncated"
@@ -122,12 +151,22 @@ def test_a_wordy_model_gets_no_reasoning_budget(server):
     assert [call.body["max_tokens"] for call in server.calls] == [64]
 
 
-def test_a_reasoning_budget_that_does_not_fit_does_not_make_the_chart_too_long(server):
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        failure(400, VLLM_TOO_LONG),
+        failure(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
+        failure(400, "`max_tokens` must be less than or equal to `16384`"),
+        failure(413, "Request too large for model `m` on tokens per minute (TPM): Limit 8000"),
+        failure(422, "Words that no known server uses."),
+    ],
+)
+def test_a_reasoning_budget_that_is_refused_does_not_cost_the_item(refusal, server):
     def small_context(call):
         if "max_tokens" not in call.body:
             return "<think>Hm.</think>Q2"
         too_much = call.body["max_tokens"] > 4096
-        return failure(400, VLLM_TOO_LONG) if too_much else completion("<think>H", "length")
+        return refusal if too_much else completion("<think>H", "length")
 
     server.script = small_context
     assert ask(server.spec, "chart")[0].status == "ok"

@@ -8,7 +8,7 @@ from httpx2 import Client, Response, Timeout
 from pydantic import BaseModel
 
 from chartground.models.interface import Message
-from chartground.models.served.api import NO_KEY, Completion, Ending
+from chartground.models.served.api import NO_KEY, Completion, Ending, decode
 from chartground.models.served.endpoint import Endpoint
 
 _ENDINGS: Mapping[str | None, Ending] = {
@@ -43,6 +43,7 @@ class AnthropicApi:
 
     def __init__(self, endpoint: Endpoint, http: Client) -> None:
         self._name = endpoint.name
+        self._url = endpoint.route("/v1/messages")
         self._client = anthropic.Anthropic(
             api_key=NO_KEY,
             base_url=endpoint.url,
@@ -62,7 +63,7 @@ class AnthropicApi:
             body["system"] = "\n\n".join(system)
         try:
             return self._client.post(
-                "/v1/messages", cast_to=Response, body=body, options={"timeout": timeout}
+                self._url, cast_to=Response, body=body, options={"timeout": timeout}
             )
         except anthropic.APIStatusError as error:
             return error.response
@@ -70,7 +71,7 @@ class AnthropicApi:
             raise (error.__cause__ or error) from None
 
     def read(self, body: bytes) -> Completion:
-        reply = _Body.model_validate_json(body)
+        reply = _Body.model_validate(decode(body))
         usage = reply.usage
         cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
         return Completion(

@@ -1,5 +1,6 @@
 """What the two APIs have in common."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Protocol
@@ -37,3 +38,8 @@ class Api(Protocol):
 
     def read(self, body: bytes) -> Completion:
         """Raises ValueError for a body that is not a completion."""
+
+
+def decode(body: bytes) -> object:
+    """A reply can end inside a character, for which pydantic's parser would refuse all of it."""
+    return json.loads(body.decode(errors="replace"))

@@ -117,10 +117,8 @@ class Caller:
     def _raise_if_hopeless(self, fault: Fault) -> None:
         url, name = self._endpoint.url, self._endpoint.name
         if fault.cause is Cause.CREDENTIALS:
-            raise InputError(
-                f"{url} refused access ({fault.message}). Put a key that may use '{name}' in the "
-                f"variable {self._endpoint.key_variable}."
-            )
+            advice = self._endpoint.key_advice()
+            raise InputError(f"{url} refused access ({fault.message}). {advice}")
         if fault.cause is Cause.UNKNOWN_MODEL:
             raise InputError(
                 f"{url} does not serve a model named '{name}' ({fault.message}). Check the name, "

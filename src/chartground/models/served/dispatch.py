@@ -3,11 +3,14 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import TypeVar
 
 from chartground.models.interface import Reply, Request
 
 _HELD_PER_THREAD = 64
+_Entry = TypeVar("_Entry")
 
 
 class _Schedule:
@@ -69,7 +72,7 @@ def dispatch(
                     threads += 1
             if not unanswered:
                 return
-            request, result = done.get()
+            request, result = _next(done)
             if isinstance(result, Exception):
                 arrived = [done.get()[1] for _ in range(done.qsize())]
                 yield from (reply for reply in arrived if isinstance(reply, Reply))
@@ -81,3 +84,10 @@ def dispatch(
         ended.set()
         for _ in range(threads):
             todo.put(None)
+
+
+def _next(queue: SimpleQueue[_Entry]) -> _Entry:
+    """An endless wait would miss Ctrl-C on Windows, or when another thread gets the signal."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.2)

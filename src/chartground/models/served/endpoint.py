@@ -42,6 +42,10 @@ class Endpoint:
         base = url.copy_with(path=re.sub(_ROUTES[provider], "", url.path), query=None)
         return cls(provider, name, base, url.params.get("api-version"))
 
+    def route(self, path: str) -> str:
+        """The whole address, which spares the client from joining it for every request."""
+        return str(self.url).rstrip("/") + path
+
     @property
     def key_variable(self) -> str:
         """The environment variable that holds this host's key. It is used for no other host."""
@@ -49,6 +53,14 @@ class Endpoint:
         spelling = str.maketrans({".": "_", ":": "_", "-": "__", "_": "___"})
         own = "CHARTGROUND_KEY_" + self.url.raw_host.decode().upper().translate(spelling)
         return own if os.environ.get(own) else self._vendor_variable() or own
+
+    def key_advice(self) -> str:
+        """Other tools send the vendor's key anywhere, so a user may expect that it was sent."""
+        advice = f"Put a key that may use '{self.name}' in the variable {self.key_variable}."
+        usual = f"{self.provider.upper()}_API_KEY"
+        if os.environ.get(usual) and self._vendor_variable() != usual:
+            advice += f" {usual} was not sent: it goes only to its vendor's own host."
+        return advice
 
     def key(self) -> str | None:
         variable = self.key_variable

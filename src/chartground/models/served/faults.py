@@ -19,6 +19,8 @@ class Cause(Enum):
     CREDENTIALS = auto()
     NO_CREDIT = auto()
     UNKNOWN_MODEL = auto()
+    # One request has more tokens than the account may use in a minute, so waiting can't help.
+    OVER_ALLOWANCE = auto()
     TOO_LONG = auto()
     BUDGET_SPENT = auto()
     BUDGET_TOO_LARGE = auto()
@@ -30,23 +32,36 @@ class Cause(Enum):
 
 # Servers share no error codes, so the body is searched. The first match decides.
 _WORDINGS = {
-    Cause.NO_CREDIT: r"insufficient_quota|credit.balance|spend.limit|billing_hard_limit",
+    Cause.NO_CREDIT: (
+        r"insufficient_quota|credit.balance|spend.limit|billing_hard_limit|specified api usage"
+    ),
+    Cause.OVER_ALLOWANCE: r"request too large for .{0,300} per min",
     Cause.TOO_LONG: (
         r"context_length_exceeded|exceed_context_size|(maximum|model's) context length"
         r"|exceeds? (the )?(available |model's |maximum )?context|(prompt|input) is too long"
         r"|maximum model length|max.model.len|string_above_max_length"
+        r"|context length of only|>= n_ctx|greater than the context length|prompt too long"
+        r"|maximum prompt length|input token count|reduce the length of the messages"
+        r"|`inputs` (tokens \+|must have less)|range of input length"
     ),
     Cause.BUDGET_SPENT: r"model output limit was reached",
-    Cause.BUDGET_TOO_LARGE: r"max_(completion_)?tokens\W* is too large",
-    Cause.FILTERED: r"content_filter|content_policy_violation",
+    Cause.BUDGET_TOO_LARGE: (
+        r"max_(completion_)?tokens\W* (is too large|must be less than)|range of max_tokens"
+        r"|maximum (allowed number of )?output tokens"
+    ),
+    Cause.FILTERED: r"content_filter|content_policy_violation|input was flagged",
     Cause.WANTS_MAX_COMPLETION_TOKENS: r"use \W?max_completion_tokens",
     Cause.WANTS_NO_TEMPERATURE: (
         r"\btemperature\W* (does not support|is not supported|is deprecated|may only|must be)"
-        r"|(unsupported \w+|invalid)\W+temperature"
+        r"|(unsupported \w+|invalid)\W+temperature|(n't|not) support temperature"
     ),
-    Cause.UNKNOWN_MODEL: r"model_not_found|invalid model|not a valid model|server is pinned to",
-    Cause.CREDENTIALS: r"invalid_api_key|api key not valid",
+    Cause.UNKNOWN_MODEL: (
+        r"model_not_found|invalid model|not a valid model|server is pinned to|unexpected endpoint"
+    ),
+    Cause.CREDENTIALS: r"invalid_api_key|incorrect api key|pass a valid api key",
 }
+# These come with a status that means something else: a flagged chart's 403 is not a bad key.
+_WHATEVER_THE_STATUS = (Cause.NO_CREDIT, Cause.OVER_ALLOWANCE, Cause.FILTERED)
 _STATUSES = {
     401: Cause.CREDENTIALS,
     402: Cause.NO_CREDIT,
@@ -86,7 +101,7 @@ def printable(text: str, key: str | None) -> str:
 
 def _cause(status: int, body: str) -> Cause:
     found = next((c for c, words in _WORDINGS.items() if re.search(words, body, re.I)), None)
-    if status in _STATUSES and found is not Cause.NO_CREDIT:
+    if status in _STATUSES and found not in _WHATEVER_THE_STATUS:
         return _STATUSES[status]
     # A success can carry an error too, or a gateway's page in place of the reply.
     return found or (Cause.REJECTED if 300 <= status < 500 else Cause.PASSING)

@@ -26,6 +26,7 @@ _FAULT_STATUS: Mapping[Cause, Status] = {
     Cause.TOO_LONG: "too_long",
     Cause.BUDGET_SPENT: "truncated",
 }
+_MAY_BE_THE_BUDGET = (Cause.TOO_LONG, Cause.BUDGET_TOO_LARGE, Cause.OVER_ALLOWANCE, Cause.REJECTED)
 
 
 class ServedModel:
@@ -82,13 +83,19 @@ class ServedModel:
         with Client(transport=transport, trust_env=False, follow_redirects=True) as http:
             caller = Caller(self._api_type(self._endpoint, http), self._endpoint, self._rejected)
             try:
-                yield from dispatch(requests, partial(self._ask, caller), self._options.concurrency)
+                ask = partial(self._ask, caller)
+                yield from _explaining_too_long(dispatch(requests, ask, self._options.concurrency))
             finally:
                 caller.stop.set()
 
     def _ask(self, caller: Caller, request: Request) -> Reply:
         result = self._complete(caller, request.prompt)
         if isinstance(result, Fault):
+            if result.cause is Cause.BUDGET_TOO_LARGE:
+                raise InputError(
+                    f"'{self._endpoint.name}' does not give replies that long ({result.message}). "
+                    "Pass a smaller --max-tokens, with --overwrite."
+                )
             status = _FAULT_STATUS.get(result.cause, "errored")
             return Reply(request.id, status, error=result.message)
         status, error = self._judge(result, request.prompt)
@@ -113,8 +120,8 @@ class ServedModel:
                 self._reasons = True
                 log.info("The model reasons, so each reply gets %d more tokens.", REASONING_TOKENS)
         result = caller.complete(prompt.messages, prompt.max_tokens + REASONING_TOKENS)
-        if isinstance(result, Fault) and result.cause in (Cause.TOO_LONG, Cause.BUDGET_TOO_LARGE):
-            # It may be the budget that does not fit. With none, servers give what room is left.
+        if isinstance(result, Fault) and result.cause in _MAY_BE_THE_BUDGET:
+            # With no budget, servers give what room is left.
             budget = prompt.max_tokens if self._api_type.needs_budget else None
             return caller.complete(prompt.messages, budget)
         return result
@@ -132,6 +139,20 @@ class ServedModel:
         if completion.ending == "cut_off" or _only_reasoning(completion):
             return "truncated", None
         return "ok", None
+
+
+def _explaining_too_long(replies: Iterable[Reply]) -> Iterator[Reply]:
+    """The cause is often a setting, which a count at the end of the run would not show."""
+    explained = False
+    for reply in replies:
+        if reply.status == "too_long" and not explained:
+            explained = True
+            log.warning(
+                "An item is too_long, and counts as wrong (%s). A prompt and --max-tokens must "
+                "fit in the server's context. If you change either, start again with --overwrite.",
+                reply.error,
+            )
+        yield reply
 
 
 def _spent_on_reasoning(result: Completion | Fault) -> bool:

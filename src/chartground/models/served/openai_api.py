@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, JsonValue
 
 from chartground.files.progress import log
 from chartground.models.interface import Message
-from chartground.models.served.api import NO_KEY, Completion, Ending
+from chartground.models.served.api import NO_KEY, Completion, Ending, decode
 from chartground.models.served.endpoint import Endpoint
 
 _ENDINGS: Mapping[str | None, Ending] = {
@@ -59,6 +59,7 @@ class OpenAiApi:
 
     def __init__(self, endpoint: Endpoint, http: Client) -> None:
         self._name = endpoint.name
+        self._url = endpoint.route("/chat/completions")
         self._warned_of_ollama = False
         self._client = openai.OpenAI(
             api_key=NO_KEY,
@@ -75,7 +76,7 @@ class OpenAiApi:
         body = {"model": self._name, "messages": turns, **parameters}
         try:
             return self._client.post(
-                "/chat/completions", cast_to=Response, body=body, options={"timeout": timeout}
+                self._url, cast_to=Response, body=body, options={"timeout": timeout}
             )
         except openai.APIStatusError as error:
             return error.response
@@ -83,7 +84,7 @@ class OpenAiApi:
             raise (error.__cause__ or error) from None
 
     def read(self, body: bytes) -> Completion:
-        reply = _Body.model_validate_json(body)
+        reply = _Body.model_validate(decode(body))
         if reply.system_fingerprint == "fp_ollama":
             self._warn_of_ollama()
         message, reason = reply.choices[0].message, reply.choices[0].finish_reason

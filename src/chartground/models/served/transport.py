@@ -1,5 +1,6 @@
 """The one way out to a server. Each request passes here, a redirected one too."""
 
+import ssl
 import threading
 from collections.abc import Mapping
 from functools import cache
@@ -17,13 +18,24 @@ _PUBLIC_HEADERS = {
 }
 
 
-_certificates = cache(create_ssl_context)
-
-
-def connect(proxy: URL | None) -> BaseTransport:
-    """The connections of one route. Tests replace this, so that nothing leaves the machine."""
+@cache
+def _certificates(scheme: str) -> ssl.SSLContext:
+    if scheme != "https":
+        # Plain http need not wait for them to load. This context would trust nobody.
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        return HTTPTransport(proxy=proxy, verify=_certificates())
+        return create_ssl_context()
+    except OSError as error:
+        raise InputError(
+            f"The trusted certificates can't be read ({error}). Correct SSL_CERT_FILE, or unset it."
+        ) from None
+
+
+def connect(scheme: str, proxy: URL | None) -> BaseTransport:
+    """The connections of one route. Tests replace this, so that nothing leaves the machine."""
+    certificates = _certificates(scheme)
+    try:
+        return HTTPTransport(proxy=proxy, verify=certificates)
     except (ImportError, ValueError):
         raise InputError(
             "The proxy that the environment names can't be used. Name an http or https proxy, "
@@ -41,13 +53,14 @@ class CheckedTransport(BaseTransport):
     def __init__(self, check: SendCheck, home: URL, headers: Mapping[str, str]) -> None:
         self._check = check
         self._home = _origin(home)
+        self._home_proxy = proxy_for(home)
         self._home_headers = {**_PUBLIC_HEADERS, **headers}
-        self._routes: dict[tuple[int, URL | None], BaseTransport] = {}
+        self._routes: dict[tuple[int, str, URL | None], BaseTransport] = {}
         self._lock = threading.Lock()
 
     def handle_request(self, request: Request) -> Response:
         at_home = _origin(request.url) == self._home
-        proxy = proxy_for(request.url)
+        proxy = self._home_proxy if at_home else proxy_for(request.url)
         self._check.require(request.url, proxy, redirected=not at_home)
         headers = dict(self._home_headers if at_home else _PUBLIC_HEADERS)
         if _API_VERSION in request.headers:
@@ -59,14 +72,14 @@ class CheckedTransport(BaseTransport):
             content=request.read(),
             extensions=request.extensions,
         )
-        return self._route(proxy).handle_request(outgoing)
+        return self._route(request.url.scheme, proxy).handle_request(outgoing)
 
-    def _route(self, proxy: URL | None) -> BaseTransport:
+    def _route(self, scheme: str, proxy: URL | None) -> BaseTransport:
         # Each thread has its own, as a shared pool polls all its connections for every request.
-        key = threading.get_ident(), proxy
+        key = threading.get_ident(), scheme, proxy
         with self._lock:
             if key not in self._routes:
-                self._routes[key] = connect(proxy)
+                self._routes[key] = connect(scheme, proxy)
             return self._routes[key]
 
     def close(self) -> None:
