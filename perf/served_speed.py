@@ -1,8 +1,9 @@
 """How near `eval` comes to the ideal request rate against a server with a fixed delay.
 
-The server runs in its own process on loopback, and each tool in a fresh one. `efficiency` is the
-rate that the server sees, from the first request to the last reply, over the ideal rate.
-`whole_run_efficiency` also counts reading the benchmark and scoring it, but not imports.
+The server runs in its own process on loopback, and each tool in a fresh one, after a run of one
+item that gets its imports done. `efficiency` is the rate of the whole call over the ideal rate: it
+counts reading the benchmark, writing the run and scoring it. `request_span_efficiency` counts only
+the time from the first request to the last reply.
 """
 
 import argparse
@@ -10,16 +11,15 @@ import asyncio
 import json
 import multiprocessing
 import os
-import platform
 import re
 import socket
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
+
+from measuring import describe_machine, note
 
 import chartground
 
@@ -43,7 +43,7 @@ def serve(listener, served, peak, busy):
     """Answer every request after DELAY, noting the replies, the most in flight and the time."""
     body = json.dumps(_REPLY)
     head = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-    in_flight, first = 0, None
+    in_flight, first = 0, 0.0
 
     async def converse(reader, writer):
         nonlocal in_flight, first
@@ -55,7 +55,8 @@ def serve(listener, served, peak, busy):
                     writer.write(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
                     continue
                 await reader.readexactly(int(length[1]))
-                first = first or time.perf_counter()
+                if not peak.value:
+                    first = time.perf_counter()
                 in_flight += 1
                 peak.value = max(peak.value, in_flight)
                 await asyncio.sleep(DELAY)
@@ -72,17 +73,9 @@ def serve(listener, served, peak, busy):
     asyncio.run(run())
 
 
-def finish_imports(benchmark):
-    """Those that either tool would make on first use."""
-    for module in ("httpcore2", "openai", "chartground.benchmarks.statements.answers"):
-        import_module(module)
-    chartground.load_benchmark(benchmark)
-
-
 def time_chartground(benchmark, url, items, folder):
     from chartground import evaluate
 
-    finish_imports(benchmark)
     start = time.perf_counter()
     scores = evaluate(
         benchmark, f"openai:fixed@{url}", folder, split="train", limit=items, concurrency=IN_FLIGHT
@@ -99,7 +92,6 @@ def time_inspect(benchmark, url, items, folder):
     from chartground.evaluation.exports.inspect_task import benchmark as task
 
     model = get_model("openai-api/local/fixed", base_url=url, api_key="none", stream=False)
-    finish_imports(benchmark)
     start = time.perf_counter()
     (log,) = inspect_eval(
         task(str(benchmark), split="train"),
@@ -117,6 +109,7 @@ def time_inspect(benchmark, url, items, folder):
 
 
 def measure(tool, benchmark, items, folder):
+    note(f"{tool.__name__}: {items} items")
     served, peak, busy = _SPAWN.RawValue("i"), _SPAWN.RawValue("i"), _SPAWN.RawValue("d")
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
@@ -124,7 +117,10 @@ def measure(tool, benchmark, items, folder):
         server.start()
         try:
             with ProcessPoolExecutor(1, mp_context=_SPAWN) as process:
-                seconds, answered = process.submit(tool, benchmark, url, items, folder).result()
+                process.submit(tool, benchmark, url, 1, folder / "warm-up").result()
+                served.value = peak.value = 0
+                timed = process.submit(tool, benchmark, url, items, folder / "timed")
+                seconds, answered = timed.result()
         finally:
             server.terminate()
     if not (answered == served.value == items and peak.value <= IN_FLIGHT):
@@ -132,10 +128,10 @@ def measure(tool, benchmark, items, folder):
     return {
         "items": items,
         "seconds": round(seconds, 2),
-        "requests_per_second": round(items / busy.value, 1),
+        "requests_per_second": round(items / seconds, 1),
         "peak_in_flight": peak.value,
-        "efficiency": round(items / busy.value / (IN_FLIGHT / DELAY), 3),
-        "whole_run_efficiency": round(items / seconds / (IN_FLIGHT / DELAY), 3),
+        "efficiency": round(items / seconds / (IN_FLIGHT / DELAY), 3),
+        "request_span_efficiency": round(items / busy.value / (IN_FLIGHT / DELAY), 3),
     }
 
 
@@ -155,7 +151,9 @@ def build(folder, items):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
-    parser.add_argument("--items", type=int, default=3200, help="Requests that each tool makes.")
+    parser.add_argument("--items", type=int, default=3200, help="Requests that eval makes.")
+    # Inspect is bound by its own CPU time, so a shorter run shows its rate as well.
+    parser.add_argument("--inspect-items", type=int, default=1600, help="The most Inspect makes.")
     parser.add_argument("--no-inspect", action="store_true", help="Time chartground alone.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -163,17 +161,18 @@ def main():
         benchmark = build(folder / "benchmark", items)
         tools = {"chartground": measure(time_chartground, benchmark, items, folder / "run")}
         if not arguments.no_inspect:
-            tools["inspect"] = measure(time_inspect, benchmark, items, folder / "inspect")
-            tools["inspect"]["version"] = version("inspect_ai")
+            fewer = min(items, arguments.inspect_items)
+            tools["inspect"] = measure(time_inspect, benchmark, fewer, folder / "inspect")
     efficiency = tools["chartground"]["efficiency"]
     if arguments.json:
-        machine = {"cores": os.cpu_count(), "python": platform.python_version()}
-        setting = {"delay_seconds": DELAY, "in_flight": IN_FLIGHT, "target": TARGET, **machine}
-        print(json.dumps({"efficiency": efficiency, **setting, **tools}, indent=2))
+        machine = describe_machine("openai", *(["inspect_ai"] if "inspect" in tools else []))
+        setting = {"delay_seconds": DELAY, "in_flight": IN_FLIGHT, "target": TARGET}
+        print(json.dumps({"efficiency": efficiency, **setting, **tools, **machine}, indent=2))
     else:
         for name, figures in tools.items():
             print(
-                f"{name}: {figures['requests_per_second']}/s, {figures['efficiency']:.0%} of ideal"
+                f"{name}: {figures['requests_per_second']}/s, {figures['efficiency']:.0%} of ideal "
+                f"({figures['request_span_efficiency']:.0%} from first request to last reply)"
             )
     sys.exit(efficiency < TARGET)
 
