@@ -33,17 +33,25 @@ _ABSTENTION = _pattern(
     r"|(?:not enough|insufficient) (?:information|evidence|data)|abstain|unknown)\b"
 )
 _FILLER = r"(?:[\s:=*'(\[,.!>—\u2013-]|\b(?:an?|the|as|it|it's|is|be|to|label|option|i'd|say)\b)"
+_ANSWER_WORD = (
+    r"(?:answer|label|classification|category|quadrant|verdict|prediction|choice|conclusion"
+    r"|best (?:fit|match|option))"
+)
 _VERDICT = _pattern(
-    r"(?:\b(?:answer|label|classification|category|quadrant|verdict|prediction|choice|conclusion)"
+    rf"(?:\b(?<!alternative )(?<!second )(?<!first )(?<!initial ){_ANSWER_WORD}"
     r"[\s*']{0,4}(?:[:=?—\u2013-]|is\b|(?:would|should|must) be\b|here is\b"
     r"|for th\w{1,2} statement (?:is|would be)\b)"
     r"|\b(?:correction|actually|wait|sorry|i meant?|make that|on second thoughts?|on reflection"
     r"|chang(?:e|ing) (?:my answer|that|it) to|no(?=,))\b(?:[\s,]{1,2}(?:no|should be)\b){0,2})"
     rf"{_FILLER}{{0,16}}\Z"
 )
+_VERDICT_AFTER = _pattern(
+    r"[ *')\]]{0,4}(?:is (?:the |my )?(?:most )?(?:(?:correct|right|best|appropriate|final) )?"
+    rf"{_ANSWER_WORD}|is correct|fits best)\b"
+)
 _CONCLUSION = _pattern(
     r"\b(?:therefore|thus|hence|so|choose|pick|select|go with|falls (?:under|into|in)|leaves"
-    r"|classif(?:y|ied)|labell?ed|makes? it|making it)\b"
+    r"|classif(?:y|ied)|labell?ed|makes? it|making it|it (?:should|must) be)\b"
     rf"(?:{_FILLER}|\b(?:this|statement)\b){{0,16}}\Z"
 )
 _DENIED_BEFORE = _pattern(
@@ -54,10 +62,22 @@ _DENIED_BEFORE = _pattern(
 )
 _DENIED_AFTER = _pattern(
     r"[\s*')\]]{0,4}(?:(?:is|are|would be) (?:wrong|incorrect|ruled out|excluded)"
-    r"|(?:is|does|can|would) ?n[o']t (?:be )?(?:the |a )?(?:right|correct|apply|fit|answer|label)"
-    r"|would (?:require|need|mean|apply)|requires|only applies|\? ?no\b)"
+    r"|(?:is|does|can|would) ?n[o']t (?:be )?(?:the |a )?"
+    r"(?:right|correct|apply|fit|answer|label|appropriate|applicable|accurate|possible|best)"
+    r"|would (?:require|need|mean|apply)|requires|only applies|\? ?no\b"
+    r"|(?:[:\u2013—-] ?(?:no|false|incorrect)(?=[.,]|[ *]{0,4}(?:\r?\n|\Z)))|❌)"
 )
-_SUPPOSITION = _pattern(r"\b(?:if(?! i (?:had|have|must))|unless|whether|otherwise)\b[^.!?\n]*\Z")
+# "So" and its like end a supposition: "whether or not it helps, it is absent, so ...".
+_SUPPOSITION = _pattern(
+    r"(?:\b(?:if(?! i (?:had|have|must))|unless|whether|otherwise)\b|[.!?\n] ?had\b)"
+    r"(?:(?!, (?:so|therefore|hence|thus)\b)[^.!?\n])*\Z"
+)
+# A condition after the answer, or a question that the answer only heads.
+_SUPPOSITION_AFTER = _pattern(
+    r"[ *')\]]{0,4}(?:(?:only )?if(?! i\b)\b|\?(?=\s{1,4}\w)|: ?(?:is|does)\b[^.!?\n]{0,80}\?)"
+)
+# What follows a first mention that was only a first thought.
+_SECOND_THOUGHT = _pattern(r"[ *')\]]{0,4}(?:looks|seems|might|may|could|would)\b")
 _PUNCTUATION = re.compile(r"[\s\W]*")
 _GLOSS = _pattern(r"(?:[ \t*':=,()\[\]—\u2013-]|\b(?:is|means|i\.e\.)){0,12}")
 _ALTERNATIVE = _pattern(
@@ -105,7 +125,7 @@ def choose_answer(text: str, found: Iterable[Mention], options: Sequence[str]) -
     named = _join(text, sorted(found, key=lambda mention: mention.start), glosses=True)
     named = _join(text, _without_echo(text, named, options), glosses=False)
     named = [mention for mention in named if not _is_denied(text, mention)]
-    meant = [mention for mention in named if not _SUPPOSITION.search(_before(text, mention))]
+    meant = _without_narrowed([mention for mention in named if not _is_supposed(text, mention)])
     chosen = _settle(text, meant, abstentions)
     if chosen is None:
         return Reading("abstained" if abstentions and not meant else "unparsed")
@@ -118,7 +138,7 @@ def _settle(text: str, named: list[Mention], abstentions: list[Mention]) -> Ment
     """The strongest sign wins: a verdict or correction, then position, then emphasis."""
     everything = sorted([*named, *abstentions], key=lambda mention: mention.start)
     for mention in reversed(everything):
-        if _VERDICT.search(_before(text, mention)):
+        if _VERDICT.search(_before(text, mention)) or _VERDICT_AFTER.match(text, mention.end):
             return mention
     if not named:
         return None
@@ -134,6 +154,8 @@ def _settle(text: str, named: list[Mention], abstentions: list[Mention]) -> Ment
         if _agree(candidates):
             return candidates[0]
     leads = _PUNCTUATION.fullmatch(text, 0, first.start)
+    if _SECOND_THOUGHT.match(text, first.end):
+        return None
     listed = any(_LINE_START.search(_before(text, mention)) for mention in named[1:])
     return first if leads and not listed else None
 
@@ -148,6 +170,17 @@ def _before(text: str, mention: Mention) -> str:
 
 def _stands_alone(text: str, mention: Mention) -> bool:
     return bool(_LINE_START.search(_before(text, mention)) and _LINE_END.match(text, mention.end))
+
+
+def _is_supposed(text: str, mention: Mention) -> bool:
+    before = _before(text, mention)
+    return bool(_SUPPOSITION.search(before) or _SUPPOSITION_AFTER.match(text, mention.end))
+
+
+def _without_narrowed(mentions: list[Mention]) -> list[Mention]:
+    """Leave out "A or B" where the next mention picks one of the two."""
+    narrowed = {left for left, right in pairwise(mentions) if right.answers < left.answers}
+    return [mention for mention in mentions if mention not in narrowed]
 
 
 def _is_denied(text: str, mention: Mention) -> bool:
