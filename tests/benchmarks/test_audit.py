@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from chartground import audit
+from chartground import InputError, audit
 from chartground.benchmarks.probes import Case, probe
 from tests.support.benchmarks import write_toy_benchmark
 from tests.support.commands import assert_refused, chartground
@@ -73,3 +73,22 @@ def test_the_command_exits_by_its_verdict(clean, tmp_path):
     rewrite(clean, "test", lambda _: {"patient_id": "patient-0"})
     assert chartground("audit", clean).returncode == 1
     assert_refused(chartground("audit", tmp_path / "missing"), "not a benchmark folder")
+
+
+def test_removed_items_are_not_called_unchanged(tmp_path):
+    path = write_toy_benchmark(tmp_path / "toy") / "test.jsonl"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[1:]))
+    edited = next(check for check in audit(path.parent).checks if check.name == "edited_items")
+    assert (edited.status, edited.figures) == ("note", {"edited": 0, "resized_splits": 1})
+
+
+def test_a_damaged_coverage_or_an_emptied_benchmark_is_refused(tmp_path):
+    folder = write_toy_benchmark(tmp_path / "toy")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"coverage": {"orders": 1}}))
+    with pytest.raises(InputError, match="coverage is damaged"):
+        audit(folder)
+    for split in ("train", "validation", "test"):
+        (folder / f"{split}.jsonl").write_text("")
+    with pytest.raises(InputError, match="has no items"):
+        audit(folder)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark, load_benchmark
 from chartground.benchmarks.items import SPLITS, Item, Split
+from chartground.files.errors import InputError
 from chartground.files.hashing import hash_value
 from chartground.files.provenance import Source
 
@@ -25,12 +26,14 @@ def audit(benchmark: str | Path | Benchmark) -> Audit:
     """Check a benchmark folder for leaks and shortcuts."""
     opened = load_benchmark(benchmark)
     splits = {split: opened.items(split) for split in SPLITS}
+    if not any(splits.values()):
+        raise InputError(f"{opened.path} has no items. Restore its files, or build it again.")
     texts = {each: hash_value(text) for each, text in opened.contexts.items()}
     checks = [
         _shared(splits, "patients", lambda item: item.patient_id),
         _shared(splits, "charts", lambda item: texts[item.context_id]),
         _duplicates(opened, splits),
-        _edited(splits, texts),
+        _edited(splits, texts, opened.manifest.counts),
         *opened.kind.checks(opened),
     ]
     passed = all(check.status != "fail" for check in checks)
@@ -67,15 +70,20 @@ def _duplicates(benchmark: Benchmark, splits: Splits) -> Check:
     )
 
 
-def _edited(splits: Splits, texts: Mapping[str, str]) -> Check:
+def _edited(splits: Splits, texts: Mapping[str, str], built: Mapping[str, int]) -> Check:
     edited = sum(
         item.id != item.content_hash() or item.context_id != texts[item.context_id]
         for items in splits.values()
         for item in items
     )
+    resized = {s: len(items) for s, items in splits.items() if len(items) != built.get(s, 0)}
     return Check(
         name="edited_items",
-        status="note" if edited else "pass",
-        summary=f"{edited} items or their charts were changed after the build.",
-        figures={"edited": edited},
+        status="note" if edited or resized else "pass",
+        summary=f"{edited} items or their charts were changed after the build."
+        + "".join(
+            f" The {split} split has {count} items, and was built with {built.get(split, 0)}."
+            for split, count in resized.items()
+        ),
+        figures={"edited": edited, "resized_splits": len(resized)},
     )

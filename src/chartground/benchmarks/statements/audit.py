@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
+from pydantic import ValidationError
 
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
@@ -14,6 +15,8 @@ from chartground.benchmarks.items import SPLITS, Split
 from chartground.benchmarks.probes import Case, ProbeScore, probe
 from chartground.benchmarks.statements.coverage import Coverage
 from chartground.benchmarks.statements.item import Quadrant, StatementItem
+from chartground.files.errors import InputError, first_problem
+from chartground.files.folders import MANIFEST
 
 # A probe fails the audit if its whole interval for guessing support lies above this.
 SUPPORT_LIMIT = 0.55
@@ -41,11 +44,19 @@ def checks(benchmark: Benchmark) -> list[Check]:
         *(_probe(name, features, train, test) for name, features in views.items()),
         _balance(splits),
         _seen_facts(train, test, promised_unseen=benchmark.manifest.settings.get("unseen_facts")),
-        *(
-            _coverage(table, Coverage.model_validate(figures))
-            for table, figures in benchmark.manifest.coverage.items()
-        ),
+        *(_coverage(table, each) for table, each in _stored_coverage(benchmark).items()),
     ]
+
+
+def _stored_coverage(benchmark: Benchmark) -> dict[str, Coverage]:
+    stored = benchmark.manifest.coverage
+    try:
+        return {table: Coverage.model_validate(figures) for table, figures in stored.items()}
+    except ValidationError as error:
+        raise InputError(
+            f"{benchmark.path / MANIFEST}: its coverage is damaged ({first_problem(error)}). "
+            "Restore it, or remove that entry."
+        ) from None
 
 
 def _words_and_fact(item: StatementItem) -> dict[str, float]:

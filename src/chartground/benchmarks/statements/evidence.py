@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from chartground.benchmarks.kind import Explanation, Highlight
 from chartground.benchmarks.statements.item import StatementItem
+from chartground.files.errors import InputError, first_problem
 
 
 class EdgeEvidence(BaseModel):
@@ -44,7 +45,7 @@ class Evidence(BaseModel):
 
 
 def explain(item: StatementItem) -> Explanation:
-    evidence = Evidence.model_validate(item.evidence)
+    evidence = _stored_evidence(item)
     lines = [
         f"Graph: {edge.subject} {edge.relation.replace('_', ' ')} {edge.object}"
         + (f" (source: {edge.source})." if edge.source else ".")
@@ -63,6 +64,16 @@ def explain(item: StatementItem) -> Explanation:
         lines.append(f"Neither the chart nor the tables show {item.intervention}, by any name.")
     highlights.sort(key=lambda highlight: highlight.start)
     return Explanation(item.statement, tuple(highlights), tuple(lines))
+
+
+def _stored_evidence(item: StatementItem) -> Evidence:
+    try:
+        return Evidence.model_validate(item.evidence)
+    except ValidationError as error:
+        raise InputError(
+            f"The evidence of item {item.id} is damaged ({first_problem(error)}). "
+            "Restore it, or make it {} in the run's benchmark folder."
+        ) from None
 
 
 def _distance_in_words(item: StatementItem, distance: DistanceEvidence) -> str:
