@@ -103,3 +103,13 @@ def test_the_starter_graph_knows_a_use_that_another_graph_lacks():
     assert Distance(thin).far_apart("propranolol", "toxic goitre")
     assert second.joins("propranolol", "toxic goitre")
     assert not second.joins("propranolol", "podagra")
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [(("zyloric",), ()), ((), ("Allopurinol",))])
+def test_a_drug_under_its_other_name_forbids_false(ours, theirs):
+    drugs = [
+        concept("drug", "allopurinol", synonyms=ours),
+        concept("drug", "zyloric", synonyms=theirs),
+    ]
+    joined = graph([*CONCEPTS, *drugs], *EDGES, "zyloric > treats > asthma")
+    assert not Distance(joined).far_apart("allopurinol", "asthma")

@@ -23,6 +23,20 @@ def test_codes_lose_their_dots_and_keep_their_zeros(tmp_path):
     assert condition.synonyms == ("c1", "c2")
 
 
+@pytest.mark.parametrize(
+    ("written", "code"),
+    [
+        ("NDC:0002-3227-30", "NDC:00002322730"),
+        ("NDC:50242-040-62", "NDC:50242004062"),
+        ("icd10cm: i50.-", "ICD10CM:I50"),
+        ("ICD9PROC:00.66", "ICD9PROC:0066"),
+    ],
+)
+def test_codes_take_the_form_that_they_have_in_the_records(tmp_path, written, code):
+    codes = read(tmp_path, CONCEPTS + f"x\tdrug\tX\t\t{written}\n").concepts["x"].codes
+    assert list(map(str, codes)) == [code]
+
+
 def test_a_written_folder_reads_back_the_same(tmp_path):
     concepts = [
         concept("drug", '"quoted" name', "NDC:00012345678", synonyms=("NA", "é, ü")),
@@ -41,6 +55,9 @@ def test_a_written_folder_reads_back_the_same(tmp_path):
         ("x\tdrug\t\t\t\n", "", "line 4: the name is empty"),
         ("d\tdrug\tOther\t\t\n", "", "line 4: the id 'd' is used twice"),
         ("x\tcondition\tX\t\tI50\n", "", "line 4: 'I50' is not a code"),
+        ("x\tcondition\tX\t\tICD10CM:I10-I15\n", "", "line 4: .* looks like a range"),
+        ("x\tcondition\tX\t\tICD9CM:11.7\n", "", "line 4: .* leading zeros"),
+        ("x\tdrug\tX\t\tNDC:0002322730\n", "", "line 4: .* Write 11 digits"),
         ("", "d\tcures\tc\t\n", "edges.tsv, line 3: 'cures' is not a relation"),
         ("", "d\ttreats\tx\t\n", "line 3: no concept has the id 'x'"),
         ("", "c\ttreats\td\t\n", "Swap the subject and the object"),

@@ -37,9 +37,13 @@ class Distance:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._codes = CodeIndex(c for c in graph.concepts.values() if c.kind == "condition")
-        self._namesakes: dict[str, set[str]] = defaultdict(set)
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        self._by_synonym: dict[str, list[str]] = defaultdict(list)
         for concept in graph.concepts.values():
-            self._namesakes[concept.name.casefold()].add(concept.id)
+            if concept.kind != "condition":
+                self._by_name[concept.name.casefold()].append(concept.id)
+                for synonym in concept.synonyms:
+                    self._by_synonym[synonym.casefold()].append(concept.id)
         self.reach = cache(self._reach)
         self.fields = cache(self._fields)
         self._relatives = cache(self._find_relatives)
@@ -78,10 +82,17 @@ class Distance:
         """The intervention, its classes, its kinds, and the other members of its class."""
         graph = self._graph
         family = {*graph.lineage(intervention), *graph.descendants(intervention)}
-        family |= self._namesakes[graph.concepts[intervention].name.casefold()]
+        for alias in self._aliases(intervention):
+            family.update(graph.lineage(alias))
         for parent in graph.parents(intervention):
             family |= graph.descendants(parent)
         return family
+
+    def _aliases(self, intervention: str) -> list[str]:
+        """A joined graph may hold both paracetamol and, as its synonym says, acetaminophen."""
+        names = [name.casefold() for name in self._graph.concepts[intervention].names]
+        named = (each for name in names for each in self._by_name.get(name, ()))
+        return [*named, *self._by_synonym.get(names[0], ())]
 
     def _peers(self, uses: set[str]) -> list[str]:
         """Interventions with most of the same uses, which stand in for a class that is missing."""
@@ -97,7 +108,7 @@ class Distance:
     def _find_relatives(self, condition: str) -> frozenset[str]:
         graph = self._graph
         relatives = {*graph.lineage(condition), *graph.descendants(condition)}
-        relatives |= self._namesakes[graph.concepts[condition].name.casefold()]
+        relatives.update(graph.namesakes(condition))
         for parent in graph.parents(condition):
             relatives.update(graph.children(parent))
         for code in graph.concepts[condition].codes:

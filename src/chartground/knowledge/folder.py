@@ -1,6 +1,7 @@
 """The knowledge folder: concepts.tsv and edges.tsv."""
 
 import csv
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -9,8 +10,13 @@ from chartground.files.errors import InputError
 from chartground.files.tables import Row, find_table, read_rows
 from chartground.knowledge.graph import CONCEPT_KINDS, RELATIONS, Concept, Edge, Graph
 from chartground.records.admission import Code
+from chartground.records.codes import parse_icd, parse_ndc
+from chartground.records.values import BadValueError
 
 CODE_SYSTEMS = ("ICD10CM", "ICD9CM", "ICD10PCS", "ICD9PROC", "NDC", "RXCUI")
+
+# Codes that need no tidying, as nearly all in a large graph are.
+_PLAIN_CODE = re.compile(r"(ICD10CM|ICD9CM|ICD10PCS|ICD9PROC|RXCUI|NDC(?=:\d{11}\Z)):([A-Z0-9]+)")
 
 Choice = TypeVar("Choice", bound=str)
 
@@ -72,14 +78,31 @@ def _concept(row: Row, place: str) -> Concept:
 
 
 def _code(text: str, place: str) -> Code:
-    system, _, value = text.upper().partition(":")
-    value = value.strip().replace(".", "").replace("-", "")
-    if system.strip() not in CODE_SYSTEMS or not value.isalnum():
+    if plain := _PLAIN_CODE.fullmatch(text):
+        return Code(plain[1], plain[2])
+    system, _, value = (part.strip() for part in text.upper().partition(":"))
+    if system not in CODE_SYSTEMS or not value.replace(".", "").replace("-", "").isalnum():
         raise InputError(
             f"{place}: '{text}' is not a code. Write SYSTEM:CODE, as in ICD10CM:I50, with "
             f"several joined by '|'. The systems are {', '.join(CODE_SYSTEMS)}."
         )
-    return Code(system.strip(), value)
+    try:
+        return _tidied(system, value)
+    except BadValueError as error:
+        raise InputError(f"{place}: '{text}' {error}") from None
+
+
+def _tidied(system: str, value: str) -> Code:
+    """The code as the records' reader gives it. In any other form it would match nothing."""
+    if system == "NDC":
+        if ndc := parse_ndc(value):
+            return ndc
+        raise BadValueError(value, "is not a package's NDC. Write 11 digits, or keep its hyphens.")
+    # Code books write "I50.-" for a category and all below it.
+    value = value.rstrip("-")
+    if "-" in value:
+        raise BadValueError(value, "looks like a range. List each category, joined by '|'.")
+    return parse_icd(system, value) if "." in value else Code(system, value)
 
 
 def _edge(row: Row, place: str, concepts: Mapping[str, Concept]) -> Edge:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 from chartground.records.admission import Code
@@ -60,6 +61,18 @@ class Graph:
                 self._links[edge.subject].append(edge)
                 self._links_to[edge.object].append(edge)
 
+    def namesakes(self, concept: str) -> list[str]:
+        """The other concepts that are shown by the same name."""
+        return self._namesakes.get(concept, [])
+
+    @cached_property
+    def _namesakes(self) -> dict[str, list[str]]:
+        by_name: dict[str, list[str]] = defaultdict(list)
+        for concept in self.concepts.values():
+            by_name[concept.name.casefold()].append(concept.id)
+        shared = (group for group in by_name.values() if len(group) > 1)
+        return {one: [other for other in ids if other != one] for ids in shared for one in ids}
+
     def parents(self, concept: str) -> list[str]:
         return [edge.object for edge in self._parents.get(concept, ())]
 
@@ -95,3 +108,31 @@ class Graph:
             found.update(fresh)
             queue.extend(fresh)
         return found - {concept}
+
+
+def merge_namesakes(graph: Graph) -> Graph:
+    """Make one concept of the drugs, procedures or classes that share a kind and a name.
+
+    A statement can't tell them apart, so each would be called absent or useless where the other
+    is not. Conditions stay apart, since a use holds only for the codes that it was given for.
+    """
+    concepts = dict(graph.concepts)
+    kept: dict[str, str] = {}
+    for concept in graph.concepts.values():
+        twins = (each for each in graph.namesakes(concept.id) if each < concept.id)
+        first = next((each for each in twins if graph.concepts[each].kind == concept.kind), None)
+        if first is not None and concept.kind != "condition":
+            kept[concept.id] = first
+            del concepts[concept.id]
+            concepts[first] = replace(
+                concepts[first],
+                synonyms=tuple(dict.fromkeys(concepts[first].synonyms + concept.synonyms)),
+                codes=tuple(dict.fromkeys(concepts[first].codes + concept.codes)),
+            )
+    if not kept:
+        return graph
+    edges = (
+        Edge(kept.get(subject, subject), relation, kept.get(target, target), source)
+        for subject, relation, target, source in graph.edges
+    )
+    return Graph(concepts.values(), (edge for edge in edges if edge.subject != edge.object))

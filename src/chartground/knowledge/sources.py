@@ -1,6 +1,6 @@
 """What `--knowledge` names: the starter graph, a knowledge folder or UMLS."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from chartground.files.errors import InputError
 from chartground.files.hashing import hash_file
 from chartground.files.provenance import Source
 from chartground.knowledge.folder import knowledge_files, read_knowledge_folder
-from chartground.knowledge.graph import Graph
+from chartground.knowledge.graph import Graph, merge_namesakes
 from chartground.knowledge.umls import compile_umls, is_umls
 
 STARTER_FOLDER = Path(__file__).parent / "starter"
@@ -40,6 +40,14 @@ def starter_graph() -> Graph:
 
 
 def open_knowledge(knowledge: str | Path) -> Knowledge:
+    known = _read(knowledge)
+    graph = merge_namesakes(known.graph)
+    merged = len(known.graph.concepts) - len(graph.concepts)
+    dropped = {"graph: concept merged into another of its kind and name": merged} if merged else {}
+    return replace(known, graph=graph, dropped=known.dropped | dropped)
+
+
+def _read(knowledge: str | Path) -> Knowledge:
     if knowledge == "starter":
         return Knowledge(starter_graph(), _STARTER, _hashes(STARTER_FOLDER))
     folder = Path(knowledge)

@@ -1,5 +1,6 @@
 """Any sign of an intervention in a record, however weak. Only one that left none is absent."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -26,6 +27,16 @@ class TraceFinder:
         self._in_code = cache(self._find_in_code)
         self._kin = cache(self._find_kin)
         self._stem = cache(self._find_stem)
+        self._ordered_as: dict[str, set[str]] = defaultdict(set)
+
+    def learn_order_strings(self, admissions: Iterable[Admission]) -> None:
+        """What one order's NDC shows to be a drug may be that drug in an order with no such NDC."""
+        coded = {(o.drug, o.ndc) for each in admissions for o in each.orders if o.ndc and o.drug}
+        for text, ndc in coded:
+            for concept in self._in_code(ndc) - self._in_string(text):
+                # A short string is inside too many words, so it must be a whole line.
+                needle = text if len(text) >= _SHORTEST_STEM else f"\n{text}\n"
+                self._ordered_as[concept].add(needle.casefold())
 
     def find(self, admission: Admission, chart: str, mentions: Iterable[Mention]) -> Traces:
         """`mentions` are all those of `chart`, nested ones too."""
@@ -36,11 +47,13 @@ class TraceFinder:
         concepts = frozenset[str]().union(
             *map(self._kin, named), *map(self._in_string, strings), *map(self._in_code, codes)
         )
-        return Traces(concepts, "\n".join([chart, *sorted(strings)]).casefold())
+        return Traces(concepts, "\n".join([chart, *sorted(strings), ""]).casefold())
 
     def is_absent(self, intervention: str, traces: Traces) -> bool:
-        stem = self._stem(intervention)
-        return intervention not in traces.concepts and not (stem and stem in traces.text)
+        if intervention in traces.concepts:
+            return False
+        needles = (self._stem(intervention), *self._ordered_as.get(intervention, ()))
+        return not any(needle and needle in traces.text for needle in needles)
 
     def _find_in_string(self, text: str) -> frozenset[str]:
         mentions = self._linker.mentions.find(text, nested=True)

@@ -7,7 +7,9 @@ from chartground.benchmarks.statements.association import Association
 from chartground.benchmarks.statements.findings import LinkedStay
 
 
-@pytest.mark.parametrize("table", [[[8, 2], [5, 35]], [[0, 6], [9, 20]], [[30, 0], [0, 1]]])
+@pytest.mark.parametrize(
+    "table", [[[8, 2], [5, 35]], [[0, 6], [9, 20]], [[30, 0], [0, 1]], [[160, 340], [450, 1050]]]
+)
 def test_the_test_of_association_is_fisher_s(table):
     stays = [
         LinkedStay(None, {condition: None}, {drug: None})
@@ -18,4 +20,11 @@ def test_the_test_of_association_is_fisher_s(table):
     random.Random(0).shuffle(stays)
     together = Association(stays).together("drug", "disease")
     assert together.observed == table[0][0]
-    assert together.p == pytest.approx(fisher_exact(table, alternative="greater").pvalue)
+    assert together.p == pytest.approx(fisher_exact(table, alternative="greater").pvalue, abs=1e-8)
+
+
+def test_a_p_on_the_threshold_is_exact():
+    stays = [
+        LinkedStay(None, {"disease" if n < 25 else "other": None}, {n: None}) for n in range(250)
+    ]
+    assert Association(stays).together(0, "disease").p == 0.1

@@ -33,6 +33,7 @@ class _Candidate:
     """A fact, and the charts that have its condition and haven't been asked it yet."""
 
     fact: Fact
+    claim: Fact
     is_true: bool
     supporting: list[Findings]
     # In order of size. Whether one is free of the intervention is checked only when it is needed.
@@ -90,7 +91,9 @@ def _candidates(
                     if fact not in found:
                         others = with_condition[fact.condition]
                         others = [each for each in others if intervention not in each.interventions]
-                        found[fact] = _Candidate(fact, label.is_true, [], others)
+                        found[fact] = _Candidate(
+                            fact, labeller.claim(fact), label.is_true, [], others
+                        )
                     found[fact].supporting.append(chart)
             usable = [found[fact] for fact in sorted(found) if allowed(fact)]
             chance.shuffle(usable)
@@ -120,6 +123,7 @@ class _Picker:
         self._surplus: Counter[str] = Counter()
         # How much larger the supporting charts have been than their partners, in logarithms.
         self._size_gap = 0.0
+        self._asked: set[tuple[Findings, Fact]] = set()
 
     def pick_four(
         self, true_ones: list[_Candidate], false_ones: list[_Candidate]
@@ -136,6 +140,8 @@ class _Picker:
         for pair in (true_pair, false_pair):
             pair.candidate.supporting.remove(pair.supported)
             pair.candidate.others.remove(pair.unsupported)
+            claim = pair.candidate.claim
+            self._asked.update([(pair.supported, claim), (pair.unsupported, claim)])
         return true_pair, false_pair
 
     def _best_pair(self, candidates: list[_Candidate], sign: int) -> _Pair | None:
@@ -148,7 +154,8 @@ class _Picker:
         for chart in sorted(candidate.supporting, key=self._tilt):
             if self._tilt(chart) >= LARGEST_TILT:
                 return None
-            if self._supported[chart] < MOST_OF_EACH_SIDE:
+            is_asked = (chart, candidate.claim) in self._asked
+            if self._supported[chart] < MOST_OF_EACH_SIDE and not is_asked:
                 if partners := self._partners(candidate, chart):
                     return _Pair(candidate, chart, self._best_partner(chart, partners))
             else:
@@ -165,7 +172,8 @@ class _Picker:
             if self._tilt(other) <= -LARGEST_TILT:
                 continue
             is_full = self._unsupported[other] >= MOST_OF_EACH_SIDE
-            if is_full or self._labeller.label(other, candidate.fact) is None:
+            is_asked = (other, candidate.claim) in self._asked
+            if is_full or is_asked or self._labeller.label(other, candidate.fact) is None:
                 others.remove(other)
                 continue
             partners.append(other)

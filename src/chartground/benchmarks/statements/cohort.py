@@ -4,7 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from chartground.benchmarks.statements.findings import ChartReader, Findings, LinkedStay, link_stay
+from chartground.benchmarks.statements.findings import (
+    ChartReader,
+    Findings,
+    LinkedStay,
+    Unusable,
+    link_stay,
+)
 from chartground.files.hashing import seeded_rank
 from chartground.knowledge.linking import Linker
 from chartground.records.hospital import Hospital, Stay
@@ -19,7 +25,7 @@ class Cohort:
     # Every admission that was loaded, whether or not it gives a chart.
     stays: list[LinkedStay] = field(default_factory=list)
     charts: list[Findings] = field(default_factory=list)
-    dropped: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[Unusable] = field(default_factory=Counter)
 
 
 def choose_cohort(
@@ -41,15 +47,16 @@ def choose_cohort(
         loaded = {each.id: each for each in hospital.load(ids, discharge_notes=reader.reads_notes)}
         stays = [link_stay(loaded[each], linker) for each in ids]
         cohort.stays += stays
+        reader.trace_finder.learn_order_strings(loaded.values())
         for stay in stays:
             if len(cohort.charts) == size:
                 break
             repeated = one_per_patient and stay.admission.patient_id in patients
-            chart = "the patient has another one here" if repeated else _usable_chart(stay, reader)
-            if isinstance(chart, str):
-                cohort.dropped[f"admission: {chart}"] += 1
+            chart = Unusable.SAME_PATIENT if repeated else _usable_chart(stay, reader)
+            if isinstance(chart, Unusable):
+                cohort.dropped[chart] += 1
             elif chart.context.id in texts:
-                cohort.dropped["admission: same chart as another"] += 1
+                cohort.dropped[Unusable.SAME_CHART] += 1
             else:
                 cohort.charts.append(chart)
                 patients.add(chart.patient_id)
@@ -57,7 +64,7 @@ def choose_cohort(
         if len(cohort.charts) == size:
             break
     unread = len(waiting) - len(cohort.charts) - cohort.dropped.total()
-    cohort.dropped["admission: beyond --max-admissions"] = unread
+    cohort.dropped[Unusable.BEYOND_LIMIT] = unread
     return cohort
 
 
@@ -70,12 +77,12 @@ def _batches(stays: list[Stay], size: int) -> Iterator[list[Stay]]:
         size *= 2
 
 
-def _usable_chart(stay: LinkedStay, reader: ChartReader) -> Findings | str:
+def _usable_chart(stay: LinkedStay, reader: ChartReader) -> Findings | Unusable:
     if not stay.conditions:
-        return "no diagnosis that the graph knows"
+        return Unusable.NO_CONDITION
     if not stay.interventions:
-        return "no order or procedure that the graph knows"
+        return Unusable.NO_INTERVENTION
     chart = reader.read(stay)
     if isinstance(chart, Findings) and not (chart.conditions and chart.interventions):
-        return "the note affirms no recorded condition, or no recorded treatment"
+        return Unusable.NOTHING_AFFIRMED
     return chart

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 from chartground.benchmarks.items import Context
@@ -14,10 +15,24 @@ from chartground.knowledge.second_opinion import SecondOpinion
 from chartground.knowledge.traces import TraceFinder, Traces
 from chartground.records.admission import Admission, Diagnosis, Order, Procedure
 from chartground.records.chart import render_tables
-from chartground.records.notes.sections import select_sections
+from chartground.records.notes.sections import has_headings, select_sections
 
 Event = Diagnosis | Procedure | Order
 Span = tuple[int, int]
+
+
+class Unusable(StrEnum):
+    """Why an admission gives no chart."""
+
+    NO_CONDITION = "no diagnosis that the graph knows"
+    NO_INTERVENTION = "no order or procedure that the graph knows"
+    NO_NOTE = "no discharge note"
+    NO_HEADING = "no recognisable heading in the note"
+    NO_SECTION = "none of the chosen sections in the note"
+    NOTHING_AFFIRMED = "the note affirms no recorded condition, or no recorded treatment"
+    SAME_PATIENT = "the patient has another one here"
+    SAME_CHART = "same chart as another"
+    BEYOND_LIMIT = "beyond --max-admissions"
 
 
 class Recorded(NamedTuple):
@@ -80,8 +95,7 @@ class ChartReader:
         self._linker = linker
         self._sections = sections
 
-    def read(self, stay: LinkedStay) -> Findings | str:
-        """The findings, or the reason why this admission has no chart."""
+    def read(self, stay: LinkedStay) -> Findings | Unusable:
         admission = stay.admission
         recorded = stay.conditions | stay.interventions
         if self._sections is None:
@@ -89,12 +103,9 @@ class ChartReader:
             text, mentions = chart.text, self._linker.mentions.find(chart.text, nested=True)
             spans = {concept: [chart.spans[row.event]] for concept, row in recorded.items()}
         else:
-            notes = [note.text for note in admission.notes if note.kind == "discharge"]
-            if not notes:
-                return "no discharge note"
-            text = "\n\n".join(filter(None, (select_sections(n, self._sections) for n in notes)))
-            if not text:
-                return "none of the chosen sections in the note"
+            text = _chosen_text(admission, self._sections)
+            if isinstance(text, Unusable):
+                return text
             mentions = self._linker.mentions.find(text, nested=True)
             spans = self._affirmed(text, longest(mentions), stay)
         traces = self.trace_finder.find(admission, text, mentions)
@@ -132,3 +143,12 @@ class ChartReader:
             elif status != "relative":
                 doubted.update(mention.concepts)
         return {concept: found for concept, found in spans.items() if concept not in doubted}
+
+
+def _chosen_text(admission: Admission, sections: tuple[str, ...]) -> str | Unusable:
+    notes = [n.text for n in admission.notes if n.kind == "discharge" and n.text.strip()]
+    if not notes:
+        return Unusable.NO_NOTE
+    if text := "\n\n".join(filter(None, (select_sections(note, sections) for note in notes))):
+        return text
+    return Unusable.NO_SECTION if any(map(has_headings, notes)) else Unusable.NO_HEADING

@@ -22,9 +22,9 @@ _USES_SHOWN = 5
 def make_items(
     samples: Mapping[Split, Sequence[Sample]], labeller: Labeller
 ) -> dict[Split, list[StatementItem]]:
-    trained = {sample.fact for sample in samples["train"]}
+    trained = {labeller.claim(sample.fact) for sample in samples["train"]}
     return {
-        split: [_item(sample, labeller, sample.fact in trained) for sample in samples[split]]
+        split: [_item(s, labeller, labeller.claim(s.fact) in trained) for s in samples[split]]
         for split in SPLITS
     }
 

@@ -33,7 +33,7 @@ class Labeller:
     def label(self, chart: Findings, fact: Fact) -> Quadrant | None:
         """None unless both the truth and the support of the fact are clear."""
         condition = chart.conditions.get(fact.condition)
-        if condition is None:
+        if condition is None or self._is_ambiguous(fact.intervention):
             return None
         path = self.true_facts(fact.intervention).get(fact)
         if path is not None and len(path) + len(condition.path) > MAX_EDGES:
@@ -44,6 +44,18 @@ class Labeller:
         if not (supported or self._trace_finder.is_absent(fact.intervention, chart.traces)):
             return None
         return Quadrant.of(true=path is not None, supported=supported)
+
+    def claim(self, fact: Fact) -> Fact:
+        """The fact as a model sees it, in which two conditions with one name are the same."""
+        concepts = self.graph.concepts
+        return Fact(concepts[fact.intervention].name, fact.relation, concepts[fact.condition].name)
+
+    def _is_ambiguous(self, intervention: str) -> bool:
+        """A statement can't say whether it means the drug or the procedure of one name."""
+        namesakes = self.graph.namesakes(intervention)
+        return bool(namesakes) and any(
+            self.graph.concepts[each].kind in ("drug", "procedure") for each in namesakes
+        )
 
     def _is_false(self, intervention: str, condition: str) -> bool:
         return (

@@ -57,13 +57,18 @@ class PerFactRecipe:
             if len(samples) == len(Quadrant) * MOST_FACTS_OF_A_CHART:
                 self.dropped["fact: the chart has enough"] += 1
                 continue
-            used = {sample.fact for sample in samples}
+            used = {labeller.claim(sample.fact) for sample in samples}
             wording = chance.getrandbits(30)
             four = []
             for label, options in self._options(chart, fact, chance).items():
-                fresh = (each for each in options if each not in used and allowed(each))
+                fitting = (each for each in options if labeller.label(chart, each) == label)
                 chosen = next(
-                    (each for each in fresh if labeller.label(chart, each) == label), None
+                    (
+                        each
+                        for each in fitting
+                        if labeller.claim(each) not in used and allowed(each)
+                    ),
+                    None,
                 )
                 if chosen is None:
                     self.dropped[f"fact: no {label} sample to go with it"] += 1
