@@ -37,6 +37,14 @@ def test_codes_take_the_form_that_they_have_in_the_records(tmp_path, written, co
     assert list(map(str, codes)) == [code]
 
 
+@pytest.mark.parametrize(("declared", "used"), [("7", "7.0"), ("7.0", "7")])
+def test_an_id_that_a_dataframe_made_a_float_is_the_same_id(tmp_path, declared, used):
+    found = read(
+        tmp_path, CONCEPTS + f"{declared}\tdrug\tX\t\t\n", EDGES + f"{used}\ttreats\tc\t\n"
+    )
+    assert [edge.object for edge in found.links(declared)] == ["c"]
+
+
 def test_a_written_folder_reads_back_the_same(tmp_path):
     concepts = [
         concept("drug", '"quoted" name', "NDC:00012345678", synonyms=("NA", "é, ü")),

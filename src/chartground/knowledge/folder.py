@@ -106,11 +106,10 @@ def _tidied(system: str, value: str) -> Code:
 
 
 def _edge(row: Row, place: str, concepts: Mapping[str, Concept]) -> Edge:
-    subject, target = row["subject"].strip(), row["object"].strip()
+    subject, target = (
+        _known_id(row[end].strip(), concepts, place) for end in ("subject", "object")
+    )
     relation = _one_of(RELATIONS, row["relation"], "relation", place)
-    for end in (subject, target):
-        if end not in concepts:
-            raise InputError(f"{place}: no concept has the id '{end}'. Add it, or mend the id.")
     from_condition, to_condition = (concepts[end].kind == "condition" for end in (subject, target))
     if relation == "is_a" and from_condition != to_condition:
         raise InputError(f"{place}: is_a can't join a condition to an intervention. Mend the row.")
@@ -120,6 +119,17 @@ def _edge(row: Row, place: str, concepts: Mapping[str, Concept]) -> Edge:
             "Swap the subject and the object."
         )
     return Edge(subject, relation, target, row["source"].strip())
+
+
+def _known_id(written: str, concepts: Mapping[str, Concept], place: str) -> str:
+    """A dataframe may have turned 123 into 123.0 in either file."""
+    if written in concepts:
+        return written
+    whole = written.removesuffix(".0")
+    for spelling in (whole, f"{whole}.0"):
+        if whole.isdigit() and spelling in concepts:
+            return spelling
+    raise InputError(f"{place}: no concept has the id '{written}'. Add it, or mend the id.")
 
 
 def _one_of(choices: Sequence[Choice], text: str, column: str, place: str) -> Choice:

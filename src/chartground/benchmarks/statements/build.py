@@ -22,8 +22,8 @@ from chartground.benchmarks.statements.coverage import Coverage, measure_coverag
 from chartground.benchmarks.statements.findings import ChartReader
 from chartground.benchmarks.statements.itemising import make_items
 from chartground.benchmarks.statements.labelling import Labeller, Sample
-from chartground.benchmarks.statements.losses import check_cohort, check_graph, check_splits
 from chartground.benchmarks.statements.sampling import RECIPES, Recipe, draw_samples
+from chartground.benchmarks.statements.shortfalls import check_cohort, check_graph, check_splits
 from chartground.files.errors import InputError
 from chartground.files.folders import check_destination, whole_folder
 from chartground.files.memory import paused_collection
