@@ -71,12 +71,20 @@ def token_logprobs(model, reply):
     return logits.log_softmax(-1)[range(len(reply.target)), reply.target]
 
 
-def test_packed_and_accumulated_sft_gradients_equal_plain_ones(sft, benchmark, model, tmp_path):
+@pytest.mark.parametrize("tokens_in_a_pass", [1, 10_000])
+def test_packed_and_accumulated_sft_gradients_equal_plain_ones(
+    sft, benchmark, model, tmp_path, monkeypatch, tokens_in_a_pass
+):
+    monkeypatch.setattr("chartground.training.schedule._TOKENS_IN_A_PASS", tokens_in_a_pass)
     ours = Ours(SftSettings(), benchmark, model, sft.adapter, tmp_path)
     plain = plain_peft(model, sft.adapter)
     set_weights(plain, ours.moved)
-    losses = [-token_logprobs(plain, reply).mean() for (reply,) in ours.examples]
-    ours.assert_equal_to(torch.stack(losses).mean(), plain)
+    by_label = {}
+    for (reply,) in ours.examples:
+        by_label.setdefault(reply.target, []).append(-token_logprobs(plain, reply).mean())
+    assert len({len(losses) for losses in by_label.values()}) > 1
+    means = [torch.stack(losses).mean() for losses in by_label.values()]
+    ours.assert_equal_to(torch.stack(means).mean(), plain)
 
 
 @pytest.mark.parametrize("pairs", ["statements", "labels"])

@@ -43,4 +43,6 @@ def test_a_margin_is_beta_times_what_the_chosen_reply_gained_on_the_rejected():
 
 
 def test_a_long_reply_weighs_no_more_than_a_short_one():
-    assert sft_loss([torch.tensor([-1.0]), torch.tensor([-2.0, -3.0, -4.0])]).item() == 2
+    replies = [torch.tensor([-1.0]), torch.tensor([-2.0, -3.0, -4.0])]
+    assert sft_loss(replies, [0.5, 0.5]).item() == 2
+    assert sft_loss(replies, [0.75, 0.25]).item() == 1.5

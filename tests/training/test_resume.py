@@ -178,7 +178,7 @@ def test_a_run_that_is_out_of_memory_says_how_to_go_on(
     loss, calls = Sft.loss, iter(range(1, 100))
 
     def too_large_at_step_three(*arguments):
-        if next(calls) == 5:
+        if next(calls) == 3:
             raise torch.OutOfMemoryError
         return loss(*arguments)
 
@@ -198,7 +198,7 @@ def test_a_number_that_is_not_finite_stops_the_run_and_keeps_the_last_good_weigh
 
     def spoilt_at_step_five(*arguments):
         found = loss(*arguments)
-        if next(calls) != 8:
+        if next(calls) != 5:
             return found
         if what == "loss":
             return found._replace(loss=found.loss + math.inf)

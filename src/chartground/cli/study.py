@@ -50,7 +50,7 @@ def corfu_command(
         str, typer.Option(help="Where to score. Use validation while choosing settings.")
     ] = "test",
     sft_epochs: Annotated[int | None, typer.Option(min=1, help="[default: 3]")] = None,
-    sft_learning_rate: Annotated[float | None, typer.Option(help="[default: 5e-4]")] = None,
+    sft_learning_rate: Annotated[float | None, typer.Option(help="[default: 1e-3]")] = None,
     learning_rate: Annotated[
         float | None, typer.Option(help="For DPO and CoRFu. [default: 5e-5]")
     ] = None,

@@ -57,7 +57,10 @@ def train_command(
     max_steps: Annotated[int | None, typer.Option(help="Take at most this many steps.")] = None,
     batch_size: BatchSize = None,
     learning_rate: Annotated[
-        float | None, typer.Option(help="The peak rate. [default: 5e-4 for sft, else 5e-5]")
+        float | None, typer.Option(help="The peak rate. [default: 1e-3 for sft, else 5e-5]")
+    ] = None,
+    optimizer: Annotated[
+        str | None, typer.Option(help="adamw or muon. [default: muon for sft, else adamw]")
     ] = None,
     warmup: Annotated[
         float | None, typer.Option(help="The share of steps that warm up. [default: 0.05]")
@@ -109,6 +112,7 @@ def train_command(
             max_steps=max_steps,
             batch_size=batch_size,
             learning_rate=learning_rate,
+            optimizer=optimizer,
             warmup=warmup,
             clip=clip,
             lora_rank=lora_rank,

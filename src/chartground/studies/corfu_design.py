@@ -84,7 +84,8 @@ def arms(design: Design) -> list[Arm]:
             if name.startswith("lambda-")
         ),
     ]
-    return [UNTUNED, SFT, *(Arm(*fields, **choices) for *fields, choices in listed)]
+    later = (Arm(name, title, start, method, **more) for name, title, start, method, more in listed)
+    return [UNTUNED, SFT, *later]
 
 
 def sweep(design: Design) -> dict[str, float]:

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import Module
 
 from chartground.benchmarks.kind import Kind
 from chartground.files.errors import InputError
 from chartground.training.examples import ChartExamples, Example
 from chartground.training.losses import corfu_loss, preference_margins
-from chartground.training.method import ChartLoss
+from chartground.training.method import LossShare
 from chartground.training.references import References, reply_logprobs
 from chartground.training.settings import CorfuSettings
 
@@ -43,13 +44,20 @@ class Corfu:
     def prepare(self, charts: Sequence[ChartExamples], references: References) -> None:
         self._reference = references.scores(charts)
 
-    def loss(self, model: Module, chart: ChartExamples) -> ChartLoss:
+    def loss(
+        self, model: Module, charts: Sequence[ChartExamples], step: Sequence[ChartExamples]
+    ) -> LossShare:
+        margins = torch.cat([self._margins(model, chart) for chart in charts])
+        share = len(margins) / sum(len(chart.examples) for chart in step)
+        figures = {
+            "margin": share * margins.detach().mean().item(),
+            "negative_share": share * (margins < 0).float().mean().item(),
+        }
+        return LossShare(share * corfu_loss(margins, self._settings.penalty), figures)
+
+    def _margins(self, model: Module, chart: ChartExamples) -> Tensor:
+        """Each chart goes through alone, as it did for the reference, so that S starts at 0."""
         policy = reply_logprobs(model, chart)
         reference = policy.new_tensor(self._reference[chart])
         pairs = torch.tensor(chart.examples, device=policy.device)
-        margins = preference_margins(policy[pairs], reference[pairs], self._settings.beta)
-        figures = {
-            "margin": margins.detach().mean().item(),
-            "negative_share": (margins < 0).float().mean().item(),
-        }
-        return ChartLoss(corfu_loss(margins, self._settings.penalty), figures)
+        return preference_margins(policy[pairs], reference[pairs], self._settings.beta)

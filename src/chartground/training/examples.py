@@ -55,6 +55,14 @@ class ChartExamples:
         prefix = tuple(self.prefix)
         return [Continuation(prefix + branch.prompt, branch.target) for branch in self.branches]
 
+    def first_replies(self) -> list[Continuation]:
+        """Each example's one reply, or its chosen one."""
+        continuations = self.continuations()
+        return [continuations[example[0]] for example in self.examples]
+
+    def token_count(self) -> int:
+        return len(self.prefix) + sum(len(each.prompt + each.target) for each in self.branches)
+
     def token_hash(self) -> str:
         branches = [(branch.prompt, branch.target) for branch in self.branches]
         return hash_value([list(self.prefix), branches, self.examples], length=32)

@@ -37,7 +37,7 @@ class _FusedLinear(PeftLinear):
         down: Any = self.lora_A[name].weight
         up: Any = self.lora_B[name].weight
         # As under autocast, float32 weights are rounded for the products only.
-        rows: Tensor = _Lora.apply(
+        rows: Tensor = _Lora.apply(  # type: ignore[no-untyped-call]
             x.reshape(-1, x.shape[-1]),
             base.weight,
             base.bias,

@@ -19,8 +19,9 @@ from chartground.models.local.scoring import target_logprobs
 from chartground.training.errors import TrainingDiverged
 from chartground.training.lora import Weights, copy_weights, set_weights, trainable
 from chartground.training.method import Method
+from chartground.training.optimizers import make_optimizer
 from chartground.training.processes import Processes
-from chartground.training.schedule import Step, learning_rate
+from chartground.training.schedule import Step, learning_rate, passes
 from chartground.training.settings import Job
 from chartground.training.workspace import Checkpoint, Workspace
 
@@ -39,7 +40,7 @@ class Loop:
 
     def __post_init__(self) -> None:
         self._parameters = list(trainable(self.model).values())
-        self._optimizer = torch.optim.AdamW(self._parameters, weight_decay=0.0, fused=True)
+        self._optimizer = make_optimizer(self.job.settings.optimizer, self._parameters)
         self._last_good: Weights = {}
         self._checkpoint_due = time.monotonic() + self.job.checkpoint_seconds
 
@@ -82,17 +83,15 @@ class Loop:
         )
 
     def _accumulate(self, step: Step) -> dict[str, float]:
-        """Each example weighs the same, however the step's charts fall to the processes."""
-        examples = sum(len(chart.examples) for chart in step.charts)
+        """The sum is the same, however the step's charts fall to processes and passes."""
         parts = []
-        for chart in self.processes.share(step.charts):
-            weight = len(chart.examples) / examples
-            loss, figures = self.method.loss(self.model, chart)
-            (weight * loss).backward()
-            parts.append((weight, {"loss": loss.item(), **figures}))
+        for charts in passes(self.processes.share(step.charts)):
+            loss, figures = self.method.loss(self.model, charts, step.charts)
+            loss.backward()
+            parts.append({"loss": loss.item(), **figures})
         self.processes.sum_gradients(self._parameters)
         parts = self.processes.gather(parts)
-        return {name: sum(weight * part[name] for weight, part in parts) for name in parts[0][1]}
+        return {name: sum(part[name] for part in parts) for name in parts[0]}
 
     def _checkpoint_if_due(self) -> None:
         if self.entries and time.monotonic() >= self._checkpoint_due:

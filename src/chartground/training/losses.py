@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 
-def sft_loss(token_logprobs: Sequence[Tensor]) -> Tensor:
-    """The mean, over examples, of the cross-entropy per token of the reply."""
-    return -torch.stack([logprobs.mean() for logprobs in token_logprobs]).mean()
+def sft_loss(token_logprobs: Sequence[Tensor], weights: Sequence[float]) -> Tensor:
+    """The weighted sum, over examples, of the cross-entropy per token of the reply."""
+    means = torch.stack([logprobs.mean() for logprobs in token_logprobs])
+    return -(means * means.new_tensor(weights)).sum()
 
 
 def preference_margins(policy: Tensor, reference: Tensor, beta: float) -> Tensor:

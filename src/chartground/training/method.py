@@ -10,8 +10,8 @@ from chartground.training.examples import ChartExamples, Example
 from chartground.training.references import References
 
 
-class ChartLoss(NamedTuple):
-    """Means over the chart's examples. `figures` are named as in the training log."""
+class LossShare(NamedTuple):
+    """What some charts add to their step's means. `figures` are named as in the training log."""
 
     loss: Tensor
     figures: Mapping[str, float]
@@ -24,4 +24,7 @@ class Method(Protocol):
     def prepare(self, charts: Sequence[ChartExamples], references: References) -> None:
         """Called with the charts that the run will use, while the model is still as it started."""
 
-    def loss(self, model: Module, chart: ChartExamples) -> ChartLoss: ...
+    def loss(
+        self, model: Module, charts: Sequence[ChartExamples], step: Sequence[ChartExamples]
+    ) -> LossShare:
+        """One pass over `charts`, which are among the charts of `step`."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from chartground.files.hashing import seeded_rank
@@ -10,6 +10,8 @@ from chartground.training.examples import ChartExamples
 from chartground.training.settings import Settings
 
 Batch = tuple[ChartExamples, ...]
+
+_TOKENS_IN_A_PASS = 1536
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,19 @@ def plan_steps(charts: Sequence[ChartExamples], settings: Settings) -> list[Step
 
 def charts_in(steps: Sequence[Step]) -> list[ChartExamples]:
     return list(dict.fromkeys(chart for step in steps for chart in step.charts))
+
+
+def passes(charts: Iterable[ChartExamples]) -> list[list[ChartExamples]]:
+    """Short charts go through the model together, and so share their instruction."""
+    grouped: list[list[ChartExamples]] = []
+    room = 0
+    for chart in charts:
+        if chart.token_count() > room:
+            grouped.append([])
+            room = _TOKENS_IN_A_PASS
+        grouped[-1].append(chart)
+        room -= chart.token_count()
+    return grouped
 
 
 def learning_rate(step: int, total: int, settings: Settings) -> float:

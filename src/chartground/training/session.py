@@ -97,7 +97,7 @@ def _explaining_memory(job: Job) -> Iterator[None]:
         )
         raise InputError(
             f"The device ran out of memory while training {job.out}. A lower --batch-size won't "
-            f"help, as charts go through one at a time. {remedy}"
+            f"help, as long charts go through one at a time. {remedy}"
         ) from error
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -15,41 +15,45 @@ CHECKPOINT_SECONDS = 60.0
 # Where `keep_epochs` leaves the adapter of each epoch, inside the adapter folder.
 EPOCHS = "epochs"
 
+OptimizerName = Literal["adamw", "muon"]
+
 
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     """All that decides the weights, beside the data and the starting model."""
 
     epochs: int = Field(ge=1)
-    max_steps: int | None = Field(None, ge=1)
-    batch_size: int = Field(2, ge=1)
+    max_steps: int | None = Field(default=None, ge=1)
+    batch_size: int = Field(default=2, ge=1)
     learning_rate: float = Field(gt=0)
-    warmup: float = Field(0.05, ge=0, le=1)
-    clip: float = Field(1.0, gt=0)
+    optimizer: OptimizerName = "adamw"
+    warmup: float = Field(default=0.05, ge=0, le=1)
+    clip: float = Field(default=1.0, gt=0)
     # None leaves them to the starting adapter, or else to LORA_RANK and LORA_ALPHA.
-    lora_rank: int | None = Field(None, ge=1)
-    lora_alpha: int | None = Field(None, ge=1)
+    lora_rank: int | None = Field(default=None, ge=1)
+    lora_alpha: int | None = Field(default=None, ge=1)
     validation: bool = True
     keep_epochs: bool = False
     drop_too_long: bool = False
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
 
 
 class SftSettings(Settings, frozen=True):
-    epochs: int = Field(3, ge=1)
-    learning_rate: float = Field(5e-4, gt=0)
+    epochs: int = Field(default=3, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    optimizer: OptimizerName = "muon"
 
 
 class CorfuSettings(Settings, frozen=True):
-    epochs: int = Field(1, ge=1)
-    learning_rate: float = Field(5e-5, gt=0)
+    epochs: int = Field(default=1, ge=1)
+    learning_rate: float = Field(default=5e-5, gt=0)
     pairs: str = "statements"
     pairing: str = "q2"
-    beta: float = Field(0.1, gt=0)
-    penalty: float = Field(0.5, ge=0)
+    beta: float = Field(default=0.1, gt=0)
+    penalty: float = Field(default=0.5, ge=0)
 
 
 class DpoSettings(CorfuSettings, frozen=True):
-    penalty: float = Field(0.0, ge=0, le=0)
+    penalty: float = Field(default=0.0, ge=0, le=0)
 
 
 METHOD_SETTINGS: dict[str, type[Settings]] = {

@@ -1,5 +1,6 @@
 """Supervised fine-tuning: the benchmark's prompt, then its key and the end of the turn."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from chartground.benchmarks.kind import Kind
 from chartground.models.local.scoring import target_logprobs
 from chartground.training.examples import ChartExamples, Example
 from chartground.training.losses import sft_loss
-from chartground.training.method import ChartLoss
+from chartground.training.method import LossShare
 from chartground.training.references import References
 
 
@@ -27,6 +28,16 @@ class Sft:
     def prepare(self, charts: Sequence[ChartExamples], references: References) -> None:
         """SFT has no reference."""
 
-    def loss(self, model: Module, chart: ChartExamples) -> ChartLoss:
-        logprobs = target_logprobs(model, chart.continuations())
-        return ChartLoss(sft_loss([logprobs[reply] for (reply,) in chart.examples]), {})
+    def loss(
+        self, model: Module, charts: Sequence[ChartExamples], step: Sequence[ChartExamples]
+    ) -> LossShare:
+        replies = [reply for chart in charts for reply in chart.first_replies()]
+        logprobs = target_logprobs(model, replies)
+        in_step = Counter(reply.target for chart in step for reply in chart.first_replies())
+        # A chart's labels are lopsided. Unless they weigh the same in each step, the model spends
+        # its steps chasing the commonest label of the last few charts.
+        weights = [
+            1 / (len(in_step) * in_step[reply.target] if self._kind.classes else in_step.total())
+            for reply in replies
+        ]
+        return LossShare(sft_loss(logprobs, weights), {})

@@ -7,7 +7,7 @@ from typing import Any
 from chartground.benchmarks.folder import Benchmark
 from chartground.evaluation.scoring import score_replies
 from chartground.files.progress import log, progress
-from chartground.models.interface import ModelOptions, Reply, Request
+from chartground.models.interface import Mode, ModelOptions, Reply, Request
 from chartground.models.local.engine import LocalModel
 from chartground.models.local.loading import LoadedModel
 from chartground.training.examples import items_by_chart
@@ -43,7 +43,7 @@ class Validation:
                     Request(item.id, item.context_id, kind.prompt(item, contexts[item.context_id]))
                     for item in items
                 ]
-                mode = "likelihood" if requests[0].prompt.choices else "generate"
+                mode: Mode = "likelihood" if requests[0].prompt.choices else "generate"
                 replies += model.answer(requests, mode)
                 advance(1)
         return replies
