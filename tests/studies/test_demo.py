@@ -19,7 +19,7 @@ def test_the_demo_runs_the_whole_loop_and_resumes(model, tmp_path, monkeypatch):
     assert printed.exit_code == 0
     assert results["audit"]["passed"]
     runs = results["comparison"]["runs"]
-    assert [run["name"] for run in runs] == ["Untuned", "SFT", "SFT + CoRFu"]
+    assert [run["name"] for run in runs] == ["Untuned", "After SFT", "After SFT and CoRFu"]
     assert "synthetic" in (tmp_path / "report.html").read_text()
 
     monkeypatch.setattr("chartground.studies.demo.train", lambda *_, **__: pytest.fail("again"))

@@ -19,7 +19,9 @@ def demo(
     model: LocalModelName = MODEL,
     patients: Annotated[int, typer.Option(min=1, help="Synthetic patients.")] = PATIENTS,
     epochs: Annotated[int, typer.Option(min=1, help="Epochs of SFT.")] = EPOCHS,
-    corfu_steps: Annotated[int, typer.Option(min=1, help="Steps of CoRFu.")] = CORFU_STEPS,
+    corfu_steps: Annotated[
+        int, typer.Option(min=0, help="Steps of CoRFu after SFT.")
+    ] = CORFU_STEPS,
     device: Device = "auto",
     dtype: Dtype = "auto",
     as_json: Json = False,

@@ -18,7 +18,7 @@ from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
 from chartground.files.progress import log
 from chartground.reports.page import report
-from chartground.studies.demo_size import BATCH_SIZE, RATIOS, SFT_LEARNING_RATE, DemoSize
+from chartground.studies.demo_size import BATCH_SIZE, RATIOS, DemoSize
 from chartground.studies.folder import StudyManifest, check_folder, claim_folder
 from chartground.training.train import check_trainable, train
 
@@ -48,12 +48,14 @@ class Demo:
             audited = self._build_and_audit()
             log.info("[3/6] Scoring the untuned model.")
             runs = [self._score("untuned", "Untuned", None)]
-        log.info("[4/6] Training with SFT, and scoring again.")
-        sft = self._train("sft", epochs=self.size.epochs, learning_rate=SFT_LEARNING_RATE)
-        runs.append(self._score("sft", "SFT", sft))
-        log.info("[5/6] Going on with a little CoRFu, and scoring again.")
-        corfu = self._train("corfu", adapter=sft, max_steps=self.size.corfu_steps, validation=False)
-        runs.append(self._score("corfu", "SFT + CoRFu", corfu))
+        log.info("[4/6] Training.")
+        sft = self._train("sft", epochs=self.size.epochs)
+        adapters = [("sft", "After SFT", sft)]
+        if steps := self.size.corfu_steps:
+            corfu = self._train("corfu", adapter=sft, max_steps=steps, validation=False)
+            adapters.append(("corfu", "After SFT and CoRFu", corfu))
+        log.info("[5/6] Scoring again.")
+        runs += [self._score(*adapter) for adapter in adapters]
         log.info("[6/6] Writing the report.")
         page = report(runs, self.out / "report.html")
         return DemoResults(audit=audited, comparison=compare(runs), report=page)

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RATIOS = "60/15/25"
-BATCH_SIZE = 1
-SFT_LEARNING_RATE = 1e-3
+BATCH_SIZE = 3
 PATIENTS = 160
 EPOCHS = 2
-CORFU_STEPS = 8
+CORFU_STEPS = 0
 
 
 class DemoSize(NamedTuple):
