@@ -46,7 +46,10 @@ def test_every_public_name_resolves():
 def test_the_main_job_runs_with_a_baseline_where_torch_is_missing(tmp_path):
     script = """
 import sys
-sys.modules["torch"] = sys.modules["transformers"] = sys.modules["peft"] = None
+from importlib.machinery import PathFinder
+find_spec = PathFinder.find_spec
+missing = ("torch", "transformers", "peft", "accelerate")
+PathFinder.find_spec = lambda name, *rest: None if name in missing else find_spec(name, *rest)
 from chartground.cli.main import main
 for command in sys.argv[1:]:
     sys.argv = ["chartground", *command.split()]

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self, get_args
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel
 
 from chartground.files.hashing import hash_value
 
@@ -25,7 +25,7 @@ class Item(BaseModel, frozen=True):
     id: str
     patient_id: str
     context_id: str
-    evidence: dict[str, JsonValue]
+    evidence: dict[str, Any]
 
     @classmethod
     def create(cls, **fields: Any) -> Self:

@@ -47,7 +47,7 @@ class _Lookup:
         interventions = [each for each in graph.concepts.values() if each.kind != "condition"]
         self._finder = MentionFinder(interventions)
         self._facts = {
-            (each.name, fact.relation, graph.concepts[fact.condition].name)
+            (each.name.casefold(), fact.relation, graph.concepts[fact.condition].name.casefold())
             for each in interventions
             for fact in true_facts(graph, each.id)
         }

@@ -42,4 +42,4 @@ class StatementItem(Item, frozen=True):
 
     @property
     def fact(self) -> tuple[str, str, str]:
-        return (self.intervention, self.relation, self.condition)
+        return (self.intervention.casefold(), self.relation, self.condition.casefold())

@@ -1,6 +1,7 @@
 """From labelled samples to stored items, each with its evidence."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 from chartground.benchmarks.items import SPLITS, Split
 from chartground.benchmarks.statements.evidence import (
@@ -9,11 +10,12 @@ from chartground.benchmarks.statements.evidence import (
     Evidence,
     RowEvidence,
 )
-from chartground.benchmarks.statements.findings import Event, Findings
+from chartground.benchmarks.statements.findings import Findings
 from chartground.benchmarks.statements.item import StatementItem
 from chartground.benchmarks.statements.labelling import Labeller, Sample
 from chartground.benchmarks.statements.wordings import sentence
 from chartground.knowledge.graph import Edge, Graph
+from chartground.knowledge.paths import Fact
 from chartground.records.admission import Diagnosis, Order
 
 _USES_SHOWN = 5
@@ -22,46 +24,51 @@ _USES_SHOWN = 5
 def make_items(
     samples: Mapping[Split, Sequence[Sample]], labeller: Labeller
 ) -> dict[Split, list[StatementItem]]:
-    trained = {labeller.claim(sample.fact) for sample in samples["train"]}
-    return {
-        split: [_item(s, labeller, labeller.claim(s.fact) in trained) for s in samples[split]]
-        for split in SPLITS
-    }
+    maker = _ItemMaker(labeller, {labeller.claim(sample.fact) for sample in samples["train"]})
+    return {split: [maker.item(sample) for sample in samples[split]] for split in SPLITS}
 
 
-def _item(sample: Sample, labeller: Labeller, seen_in_train: bool) -> StatementItem:
-    fact, concepts = sample.fact, labeller.graph.concepts
-    intervention, condition = concepts[fact.intervention].name, concepts[fact.condition].name
-    return StatementItem.create(
-        patient_id=sample.chart.patient_id,
-        admission_id=sample.chart.admission_id,
-        context_id=sample.chart.context.id,
-        statement=sentence(intervention, fact.relation, condition, sample.wording),
-        condition=condition,
-        intervention=intervention,
-        relation=fact.relation,
-        label=sample.label,
-        seen_in_train=seen_in_train,
-        evidence=_evidence(sample, labeller).model_dump(mode="json"),
-    )
+class _ItemMaker:
+    """Many items rest on the same rows and edges, so each piece of evidence is made once."""
+
+    def __init__(self, labeller: Labeller, trained: set[Fact]) -> None:
+        self._labeller = labeller
+        self._trained = trained
+        self._row = cache(_row)
+        self._edge = cache(partial(_edge, labeller.graph))
+        self._distance = cache(partial(_distance, labeller))
+
+    def item(self, sample: Sample) -> StatementItem:
+        fact, concepts = sample.fact, self._labeller.graph.concepts
+        intervention, condition = concepts[fact.intervention].name, concepts[fact.condition].name
+        return StatementItem.create(
+            patient_id=sample.chart.patient_id,
+            admission_id=sample.chart.admission_id,
+            context_id=sample.chart.context.id,
+            statement=sentence(intervention, fact.relation, condition, sample.wording),
+            condition=condition,
+            intervention=intervention,
+            relation=fact.relation,
+            label=sample.label,
+            seen_in_train=self._labeller.claim(fact) in self._trained,
+            evidence=self._evidence(sample).model_dump(mode="json"),
+        )
+
+    def _evidence(self, sample: Sample) -> Evidence:
+        chart, fact, label, _ = sample
+        path = self._labeller.true_facts(fact.intervention).get(fact, ())
+        return Evidence(
+            intervention_id=fact.intervention,
+            condition_id=fact.condition,
+            condition_row=self._row(chart, fact.condition),
+            intervention_row=self._row(chart, fact.intervention) if label.is_supported else None,
+            edges=[self._edge(edge) for edge in (*path, *chart.conditions[fact.condition].path)],
+            distance=None if label.is_true else self._distance(fact),
+        )
 
 
-def _evidence(sample: Sample, labeller: Labeller) -> Evidence:
-    chart, fact = sample.chart, sample.fact
-    condition = chart.conditions[fact.condition]
-    given = chart.interventions.get(fact.intervention)
-    path = labeller.true_facts(fact.intervention).get(fact, ())
-    return Evidence(
-        intervention_id=fact.intervention,
-        condition_id=fact.condition,
-        condition_row=_row(condition.event, chart, fact.condition),
-        intervention_row=_row(given.event, chart, fact.intervention) if given else None,
-        edges=[_edge(edge, labeller.graph) for edge in (*path, *condition.path)],
-        distance=None if sample.label.is_true else _distance(sample, labeller),
-    )
-
-
-def _row(event: Event, chart: Findings, concept: str) -> RowEvidence:
+def _row(chart: Findings, concept: str) -> RowEvidence:
+    event = (chart.conditions.get(concept) or chart.interventions[concept]).event
     spans = chart.spans[concept]
     if isinstance(event, Order):
         text = " ".join(filter(None, (event.drug, event.dose, event.route)))
@@ -75,13 +82,13 @@ def _row(event: Event, chart: Findings, concept: str) -> RowEvidence:
     )
 
 
-def _edge(edge: Edge, graph: Graph) -> EdgeEvidence:
+def _edge(graph: Graph, edge: Edge) -> EdgeEvidence:
     subject, target = graph.concepts[edge.subject].name, graph.concepts[edge.object].name
     return EdgeEvidence(subject=subject, relation=edge.relation, object=target, source=edge.source)
 
 
-def _distance(sample: Sample, labeller: Labeller) -> DistanceEvidence:
-    intervention, _, condition = sample.fact
+def _distance(labeller: Labeller, fact: Fact) -> DistanceEvidence:
+    intervention, _, condition = fact
     reach = labeller.distance.reach(intervention)
     together = labeller.association.together(intervention, condition)
     return DistanceEvidence(

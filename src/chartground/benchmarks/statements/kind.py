@@ -1,6 +1,7 @@
 """Statements as the runner, the trainer, the audit and the report see them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
@@ -50,7 +51,7 @@ class Statements(Kind[StatementItem]):
     def slices(self, item: StatementItem, context: str) -> dict[str, str]:
         return {
             "relation": item.relation,
-            "context_length": _length_band(len(context.split())),
+            "context_length": _length_band(context),
             "fact": "seen in train" if item.seen_in_train else "unseen in train",
         }
 
@@ -75,8 +76,9 @@ class Statements(Kind[StatementItem]):
         return preference_pairs(items, contexts, form, seed)
 
 
-def _length_band(words: int) -> str:
-    lower = 0
+@lru_cache(maxsize=1)
+def _length_band(chart: str) -> str:
+    words, lower = len(chart.split()), 0
     for limit in _WORD_LIMITS:
         if words < limit:
             return f"{lower} to {limit - 1} words"

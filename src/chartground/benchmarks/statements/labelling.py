@@ -27,6 +27,8 @@ class Labeller:
         self.distance = Distance(graph)
         self.true_facts = cache(lambda intervention: true_facts(graph, intervention))
         self.is_false = cache(self._is_false)
+        self.claim = cache(self._claim)
+        self._is_ambiguous = cache(self._has_namesake)
         self._trace_finder = reader.trace_finder
         self._second_opinion = reader.second_opinion
 
@@ -45,12 +47,14 @@ class Labeller:
             return None
         return Quadrant.of(true=path is not None, supported=supported)
 
-    def claim(self, fact: Fact) -> Fact:
+    def _claim(self, fact: Fact) -> Fact:
         """The fact as a model sees it, in which two conditions with one name are the same."""
-        concepts = self.graph.concepts
-        return Fact(concepts[fact.intervention].name, fact.relation, concepts[fact.condition].name)
+        intervention, condition = (
+            self.graph.concepts[end].name.casefold() for end in (fact.intervention, fact.condition)
+        )
+        return Fact(intervention, fact.relation, condition)
 
-    def _is_ambiguous(self, intervention: str) -> bool:
+    def _has_namesake(self, intervention: str) -> bool:
         """A statement can't say whether it means the drug or the procedure of one name."""
         namesakes = self.graph.namesakes(intervention)
         return bool(namesakes) and any(

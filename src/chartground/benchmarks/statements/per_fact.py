@@ -49,7 +49,7 @@ class PerFactRecipe:
             fact
             for intervention in chart.interventions
             for fact in labeller.true_facts(intervention)
-            if labeller.label(chart, fact)
+            if fact.condition in chart.conditions and labeller.label(chart, fact)
         ]
         chance.shuffle(attested)
         samples: list[Sample] = []

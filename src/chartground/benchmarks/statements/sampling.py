@@ -10,7 +10,6 @@ from chartground.benchmarks.statements.findings import Findings
 from chartground.benchmarks.statements.labelling import Labeller, Sample
 from chartground.benchmarks.statements.per_fact import PerFactRecipe
 from chartground.files.hashing import seeded_rank
-from chartground.knowledge.graph import Graph
 from chartground.knowledge.paths import Fact
 
 Recipe = Literal["balanced", "paper"]
@@ -26,16 +25,19 @@ def draw_samples(
     seed: int,
 ) -> tuple[dict[Split, list[Sample]], Counter[str]]:
     """The samples of each split, and the facts that were passed over, by reason."""
-    graph = labeller.graph
     per_fact = PerFactRecipe(labeller)
     held_out: set[tuple[str, str]] = set()
 
+    def ends(fact: Fact) -> tuple[str, str]:
+        claim = labeller.claim(fact)
+        return claim.intervention, claim.condition
+
     def may_hold_out(fact: Fact) -> bool:
         # Half of the facts are kept for training, or a large test split would leave it none.
-        return not unseen_facts or seeded_rank(seed, "fact", *_names(fact, graph)) % 2 == 0
+        return not unseen_facts or seeded_rank(seed, "fact", *ends(fact)) % 2 == 0
 
     def may_train_on(fact: Fact) -> bool:
-        return not unseen_facts or _names(fact, graph) not in held_out
+        return not unseen_facts or ends(fact) not in held_out
 
     samples: dict[Split, list[Sample]] = {}
     for split in reversed(SPLITS):
@@ -44,9 +46,5 @@ def draw_samples(
             samples[split] = per_fact.samples(charts[split], allowed, seed)
         else:
             samples[split] = balanced_samples(charts[split], labeller, allowed, seed)
-        held_out.update(_names(sample.fact, graph) for sample in samples[split])
+        held_out.update(ends(sample.fact) for sample in samples[split])
     return samples, per_fact.dropped
-
-
-def _names(fact: Fact, graph: Graph) -> tuple[str, str]:
-    return graph.concepts[fact.intervention].name, graph.concepts[fact.condition].name
