@@ -20,11 +20,13 @@ def resampled_totals(
     by_patient = np.zeros((len(names), rows.shape[1]))
     np.add.at(by_patient, patient_of_row, rows)
     random = np.random.default_rng(seed)
-    chances = np.full(len(names), 1 / len(names))
     step = max(1, _WEIGHTS_AT_ONCE // len(names))
-    return np.concatenate(
-        [
-            random.multinomial(len(names), chances, size=min(step, draws - done)) @ by_patient
-            for done in range(0, draws, step)
-        ]
-    )
+    sizes = (min(step, draws - done) for done in range(0, draws, step))
+    return np.concatenate([_times_drawn(random, size, len(names)) @ by_patient for size in sizes])
+
+
+def _times_drawn(random: np.random.Generator, draws: int, patients: int) -> NDArray[np.float64]:
+    """As `random.multinomial`, several times faster."""
+    cells = random.integers(patients, size=(draws, patients))
+    cells += patients * np.arange(draws)[:, None]
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(np.float64)

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -69,20 +70,29 @@ def append_outputs(folder: Path, rank: int, replies: Iterable[Reply]) -> Iterato
     """Write each reply to this process's own file before passing it on."""
     path = folder / (f"outputs-{rank}.jsonl" if rank else "outputs.jsonl")
     synced = time.monotonic()
-    for reply in replies:
-        try:
-            with path.open("ab") as file:
-                file.write(Output.of(reply).model_dump_json().encode() + b"\n")
+    with _explaining_write_errors(path):
+        file = path.open("ab", buffering=0)
+    with file:
+        for reply in replies:
+            line = Output.of(reply).model_dump_json().encode() + b"\n"
+            with _explaining_write_errors(path):
+                while line:
+                    line = line[file.write(line) :]
                 if time.monotonic() - synced > _SECONDS_BETWEEN_SYNCS:
-                    file.flush()
                     os.fsync(file.fileno())
                     synced = time.monotonic()
-        except OSError as error:
-            raise InputError(
-                f"Could not write {path}: {error.strerror}. Check the permissions and free space, "
-                "then run the same command again to resume."
-            ) from error
-        yield reply
+            yield reply
+
+
+@contextmanager
+def _explaining_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Could not write {path}: {error.strerror}. Check the permissions and free space, "
+            "then run the same command again to resume."
+        ) from error
 
 
 def _output_files(folder: Path) -> list[Path]:

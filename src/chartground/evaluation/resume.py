@@ -1,13 +1,11 @@
 """What must stay the same for a run to be continued."""
 
 import hashlib
-from dataclasses import fields
 
 from pydantic import BaseModel
 
 from chartground.benchmarks.folder import Benchmark
 from chartground.files.errors import InputError
-from chartground.files.hashing import hash_value
 from chartground.models.interface import Mode
 
 
@@ -41,9 +39,10 @@ def digest_split(benchmark: Benchmark, split: str) -> SplitDigest:
             )
         ids.add(item.id)
         chart = benchmark.contexts[item.context_id]
-        items.update(hash_value([item.id, item.content_hash(), chart]).encode())
         prompt = benchmark.kind.prompt(item, chart)
-        prompts.update(hash_value([getattr(prompt, part.name) for part in fields(prompt)]).encode())
+        items.update(_framed(item.id, item.content_hash(), chart))
+        turns = (text for message in prompt.messages for text in message)
+        prompts.update(_framed(*turns, repr(prompt.choices), str(prompt.max_tokens)))
     if not ids:
         raise InputError(
             f"The {split} split of {benchmark.path} is empty. Choose another --split, "
@@ -52,6 +51,11 @@ def digest_split(benchmark: Benchmark, split: str) -> SplitDigest:
     return SplitDigest(
         split=split, size=len(ids), items=items.hexdigest(), prompts=prompts.hexdigest()
     )
+
+
+def _framed(*texts: str) -> bytes:
+    """Each text after its length. JSON would spend longer escaping a chart than hashing it."""
+    return "".join(f"{len(text)}:{text}" for text in texts).encode()
 
 
 def differences(then: ResumeKey, now: ResumeKey) -> list[str]:
