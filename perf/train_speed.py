@@ -36,6 +36,7 @@ from chartground.training.settings import LORA_ALPHA, LORA_RANK
 LEARNING_RATE = 5e-4
 TOLERANCE = {"float32": 1e-3, "bfloat16": 0.1}
 TRIAL_LAYERS = 2
+TRIAL_NOISE = 1.05
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -120,8 +121,6 @@ def measure(work: Callable[[], list[float]], device: Any) -> dict[str, Any]:
 
 
 def ours(arguments: argparse.Namespace, scratch: Path, pairs: int) -> dict[str, Any]:
-    import chartground.training.session  # noqa: F401  (so that importing is not timed)
-
     def work() -> list[float]:
         settings = {"batch_size": 1, "learning_rate": LEARNING_RATE, "warmup": 0}
         settings |= {"validation": False, "device": arguments.device}
@@ -219,26 +218,38 @@ def try_trl_settings(arguments: argparse.Namespace, scratch: Path, pairs: int) -
         for precompute in (False, True)
         if pairs % size == 0
     ]
-    trl(brief, scratch, 1, 1, candidates[0])  # The first would pay for TRL's late imports.
     return [
         {"settings": tuned, "seconds": trl(brief, scratch, pairs, TRIAL_LAYERS, tuned)["seconds"]}
         for tuned in candidates
     ]
 
 
-def apart(work: Callable[..., Any], arguments: argparse.Namespace, *more: Any) -> Any:
+def warm_up(arguments: argparse.Namespace, scratch: Path, side: str) -> None:
+    """A tiny run, so that the side's late imports are not timed."""
+    tiny = argparse.Namespace(**vars(arguments) | {"charts": 1, "tokens": 8, "layers": 1})
+    if side == "trl":
+        trl(tiny, scratch, 1, 1, {"per_device_train_batch_size": 1})
+    else:
+        with TemporaryDirectory(dir=scratch) as own:
+            ours(tiny, Path(own), 1)
+
+
+def apart(side: str, work: Callable[..., Any], arguments: argparse.Namespace, *more: Any) -> Any:
     spawn = multiprocessing.get_context("spawn")
     with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, mp_context=spawn) as pool:
+        pool.submit(warm_up, arguments, Path(scratch), side).result()
         return pool.submit(work, arguments, Path(scratch), *more).result()
 
 
 def side_by_side(arguments: argparse.Namespace, pairs: int, trials: list[Any]) -> dict[str, Any]:
     possible = [each for each in trials if each["settings"]["per_device_train_batch_size"] <= pairs]
-    tuned = min(possible, key=lambda trial: trial["seconds"])["settings"]
+    # Among settings that are as fast as the trials can tell, the smallest batch needs least memory.
+    fastest = min(trial["seconds"] for trial in possible)
+    tuned = next(each["settings"] for each in possible if each["seconds"] <= TRIAL_NOISE * fastest)
     note(f"Pairs to a chart: {pairs}. Timing chartground, then TRL with {tuned}.")
     mine, theirs = (
-        apart(ours, arguments, pairs),
-        apart(trl, arguments, pairs, arguments.layers, tuned),
+        apart("ours", ours, arguments, pairs),
+        apart("trl", trl, arguments, pairs, arguments.layers, tuned),
     )
     gaps = [abs(a - b) for a, b in zip(mine["losses"], theirs["losses"], strict=True)]
     return {
@@ -255,7 +266,7 @@ def side_by_side(arguments: argparse.Namespace, pairs: int, trials: list[Any]) -
 def main() -> int:
     arguments = parse_arguments()
     note("Looking for TRL's best settings.")
-    trials = apart(try_trl_settings, arguments, arguments.pairs)
+    trials = apart("trl", try_trl_settings, arguments, arguments.pairs)
     several = side_by_side(arguments, arguments.pairs, trials)
     single = several if arguments.pairs == 1 else side_by_side(arguments, 1, trials)
     difference = max(each["largest_loss_difference"] for each in (several, single))
