@@ -3,6 +3,8 @@
 from chartground.benchmarks.statements.item import Quadrant
 from chartground.models.interface import Message, Prompt
 
+_LABELS = tuple(label.value for label in Quadrant)
+
 _CLASSIFY = """\
 Judge the statement after this chart in two ways. It is true if it is correct medicine in general. \
 It is supported if the chart shows that this patient has the condition and received the drug or \
@@ -27,7 +29,7 @@ Write one statement that is medically true and that this chart supports."""
 
 def classification_prompt(chart: str, statement: str) -> Prompt:
     text = _CLASSIFY.format(chart=chart, statement=statement)
-    return Prompt((Message("user", text),), tuple(label.value for label in Quadrant))
+    return Prompt((Message("user", text),), _LABELS)
 
 
 def statement_request(chart: str) -> tuple[Message, ...]:
