@@ -10,7 +10,8 @@ from chartground.knowledge.mentions import Mention
 from chartground.records.notes.sections import ALL_SECTIONS, select_sections
 
 CODES = {"+": "affirmed", "-": "negated", "!": "allergy", "?": "considered", "~": "relative"}
-MARKED = re.compile(r"\[([-+!?~])([^\]]+)\]")
+CODES["="] = "measured"
+MARKED = re.compile(r"\[([-+!?~=])([^\]]+)\]")
 
 # Each mention is marked with the assertion that it should get.
 PROSE = [
@@ -85,8 +86,38 @@ PROSE = [
     "He was given [+Lasix] and did not need [-dialysis].",
     "Denies use of [-St. John's wort] or [-aspirin].",
     "He lives with his wife, who has [~dementia].",
+    "He has [+gout]. She takes [-warfarin]. It was held. [+Heparin] was given.",
+    "He takes [-lisinopril] at home. On admission, this was discontinued.",
+    "Home regimen is [-metformin] and [-glipizide]. These medications were not restarted.",
+    "On [-warfarin] at home; held for the procedure.",
+    "Surgery saw her about [-cholecystectomy]. She declined.",
+    "He came in on [-apixaban]. We stopped it.",
+    "The question of [?colonoscopy] arose. It was deferred.",
+    "He takes [+aspirin]. Held [-lisinopril].",
+    "He takes [+aspirin]. He was not started on [-heparin].",
+    "He takes [+aspirin]. It will be continued.",
+    "He had [+pneumonia]. It was not clear why.",
+    "He had [+pneumonia]. They denied [-fever].",
+    "[-Vancomycin] was d/c'ed and [+cefazolin] was given.",
+    "[-Warfarin] was d/c on ___.",
+    "[-Warfarin] was switched to [+apixaban].",
+    "He was switched to [+apixaban].",
+    "[-Atorvastatin] 80 mg, discontinued ___.",
+    "[-Heparin] was felt to be too risky.",
+    "Her [-warfarin] was reversed with [+vitamin K].",
+    "He is non-compliant with [-insulin].",
+    "Please restart [?lisinopril] at follow-up.",
+    "Labs showed [=potassium] 5.8 mEq/L, [=albumin] of 2.1 and [=glucose] >400.",
+    "His [=magnesium] was mildly low, with normal [=folate] and [=iron] studies.",
+    "A [=levetiracetam] level and a [=vancomycin] trough were sent.",
+    "Urine grew E. coli sensitive to [=ceftriaxone] and resistant to [=ciprofloxacin].",
+    "He had [=vancomycin]-resistant enterococcus and received [+linezolid].",
+    "He received [+potassium] 40 mEq, [+albumin] 25% and [+vancomycin] 1,250 mg.",
+    "She needed [+oxygen] at 2 L and high dose [+thiamine].",
+    "She had [+fever] to 102 and [+hyponatremia] of 125.",
 ]
 LAYOUTS = [
+    "The following were held: [-lisinopril]; [-metformin]; [-digoxin]. He took [+aspirin].",
     "Allergies:\n[!Penicillins] / [!Codeine]\n\nChief Complaint:\n[+cough]",
     "Family History:\n[~Diabetes], [~stroke].\n\nPhysical Exam:\n[+edema]",
     "FAMILY HISTORY\n\n[~Gout].\n\nMEDICATIONS\n\n[+Aspirin]",
@@ -103,6 +134,12 @@ LAYOUTS = [
     "No [-vitamin D]. [+Aspirin] was given.",
     "He is not on\n[-Lasix].",
     "(-) [-fever], [+cough]",
+    "STOPPED MEDICATIONS\n- [-lisinopril]\n- [-metformin]\n\n[+Aspirin] was given.",
+    "1. CARDIAC RISK FACTORS: -[-Diabetes], +[+Dyslipidemia], - [-Hypertension]\n-[+Gout]",
+    "___ 06:10AM BLOOD [=Calcium]-8.5 [=Phos]-3.1 [=Digoxin]-0.9",
+    "1. [+Vancomycin]\n2. [+Digoxin] 0.125 mg PO DAILY",
+    "# Lipids: [+atorvastatin].\n\nHeld on admission: [-lisinopril].",
+    "# Rhythm: takes [-warfarin].\n- Held on admission",
 ]
 
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from ahocorasick_rs import AhoCorasick
 
 from chartground.knowledge.cues import CUES, Assertion, Cue
+from chartground.knowledge.lab_values import is_lab_value
 from chartground.knowledge.mentions import Mention
-from chartground.knowledge.scopes import Site, pronoun, scope
+from chartground.knowledge.scopes import Site, pronoun, refers_back, scope
 from chartground.knowledge.spelling import fold, squeeze
 from chartground.records.notes.sections import split_sections
 
@@ -17,10 +18,11 @@ __all__ = ["Assertion", "assertions"]
 # Where several apply, as in "no family history of gout", the later one stands.
 _STRENGTH: dict[Assertion, int] = {
     "affirmed": 0,
-    "considered": 1,
-    "negated": 2,
-    "relative": 3,
-    "allergy": 4,
+    "measured": 1,
+    "considered": 2,
+    "negated": 3,
+    "relative": 4,
+    "allergy": 5,
 }
 _SECTIONS: dict[str, Assertion] = {"allergies": "allergy", "family_history": "relative"}
 _PHRASES = list(CUES)
@@ -42,9 +44,12 @@ _DANGLING = (
     *(f" {word}" for word in ("any", "his", "her", "the", "home")),
     *("take", "took", "ing", "ed", "ies", "\nNo"),
 )
-_TITLE_END = re.compile(r"[^\n:]{0,60}:[ \t\r]*\n\s*")
+_TITLE_END = re.compile(r"[^\n:]{0,60}:[ \t\r]*\n\s*|(?i: meds| medications)[ \t\r]*\n(?=\W|1\.)")
 _LIST_END = re.compile(r"\n[ \t\r]*\n|\n[^\n]*:[ \t\r]*\n|\n\#")
 _REACTION = re.compile(r"\((?i:anaphylaxis|angioedema|hives|rash)\)")
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
+# Cardiology's checklist: "RISK FACTORS: -Diabetes, +Hypertension".
+_UNTICKED = re.compile(r"(?i:risk factors):(?:[^\n]*,)? *- ?$")
 _PRONOUN = re.compile(r"\s*(she|he)\b")
 # No cue reaches further, which bounds the work on text without punctuation.
 _LONGEST_SCOPE = 600
@@ -58,9 +63,7 @@ def assertions(text: str, mentions: Sequence[Mention]) -> list[Assertion]:
         return []
     order = sorted(range(len(mentions)), key=lambda index: mentions[index].start)
     starts = [mentions[index].start for index in order]
-    found: list[Assertion] = ["affirmed"] * len(mentions)
-    if "?" in text or "(-)" in text:
-        found = [_by_marks(text, mention) for mention in mentions]
+    found = [_by_neighbours(text, mention) for mention in mentions]
     widest = max(mention.end - mention.start for mention in mentions)
 
     def overrule(index: int, assertion: Assertion) -> None:
@@ -80,13 +83,15 @@ def assertions(text: str, mentions: Sequence[Mention]) -> list[Assertion]:
     return found
 
 
-def _by_marks(text: str, mention: Mention) -> Assertion:
+def _by_neighbours(text: str, mention: Mention) -> Assertion:
     _, start, end = mention
     if text.endswith(("(-)", "(-) "), 0, start) or text.startswith(("(-)", " (-)"), end):
         return "negated"
+    if text.endswith(("-", "- "), 0, start) and _UNTICKED.search(text, max(start - 80, 0), start):
+        return "negated"
     if text.endswith(("?", " ? "), 0, start) or text.startswith(("?", " (?)"), end):
         return "considered"
-    return "affirmed"
+    return "measured" if is_lab_value(text, mention) else "affirmed"
 
 
 def _by_section(text: str) -> Iterator[_Verdict]:
@@ -110,15 +115,18 @@ def _by_cue(text: str, starts: list[int]) -> Iterator[tuple[_Verdict, int]]:
     lower = text.replace("\u0130", "I").lower()  # The one capital whose lower case is longer.
     for start, end, phrase, cue in _find_cues(text):
         left = max(bounds[bisect_right(bounds, start) - 1], start - _LONGEST_SCOPE)
-        sentence = bisect_left(bounds, end)
+        sentence = _closing_bound(text, bounds, end)
         right = min(bounds[sentence], end + _LONGEST_SCOPE)
         if (title := _TITLE_END.match(text, end)) and title.start() + title[0].find(":") < right:
             last = _LIST_END.search(text, title.end())
             yield (title.end(), last.start() if last else len(text), cue.assertion), start
         if cue.reach == "person" and _is_carried_on(lower, phrase, start, right):
             right = bounds[sentence + 1]
+        site = Site(phrase, lower[left:start], lower[end:right])
+        if refers_back(cue, site) and (earlier := _sentence_before(text, bounds, left, start)):
+            yield (*earlier, cue.assertion), start
         if bisect_left(starts, left) < bisect_left(starts, right):
-            before, after = scope(cue, Site(phrase, lower[left:start], lower[end:right]))
+            before, after = scope(cue, site)
             if before or after:
                 yield (max(start - before, left), min(end + after, right), cue.assertion), start
 
@@ -127,6 +135,25 @@ def _sentence_bounds(text: str) -> list[int]:
     ends = [end.end() for end in _SENTENCE_END.finditer(text)]
     ends += [each.end() for each in _ENTRY.finditer("\n" + text) if not each[0].endswith(_DANGLING)]
     return sorted([0, *ends, len(text)])
+
+
+def _closing_bound(text: str, bounds: list[int], cue_end: int) -> int:
+    """Which bound ends a cue's sentence. In "held: X; Y" a semicolon does not."""
+    index = bisect_left(bounds, cue_end)
+    if text.startswith(":", cue_end):
+        limit = min(len(text), cue_end + _LONGEST_SCOPE)
+        while bounds[index] < limit and text[bounds[index] - 1] == ";":
+            index += 1
+    return index
+
+
+def _sentence_before(text: str, bounds: list[int], left: int, cue: int) -> tuple[int, int] | None:
+    """The sentence before the one that starts at `left`, if they share a paragraph."""
+    reach = max(left - _LONGEST_SCOPE, 0)
+    end = reach + len(text[reach:left].rstrip())
+    if end == reach or _BLANK_LINE.search(text, end, cue):
+        return None
+    return max(bounds[bisect_left(bounds, end) - 1], reach), end
 
 
 def _is_carried_on(lower: str, relative: str, start: int, sentence_end: int) -> bool:

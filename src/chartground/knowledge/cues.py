@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Assertion = Literal["affirmed", "negated", "allergy", "considered", "relative"]
+Assertion = Literal["affirmed", "negated", "allergy", "considered", "relative", "measured"]
 Reach = Literal[
     "after",  # "denies X"
     "before",  # "X is absent"
@@ -24,7 +24,10 @@ class Cue(NamedTuple):
 WOMEN = "mother|mom|mum|sister|daughter|aunt|grandmother|granddaughter|niece|wife|girlfriend"
 MEN = "father|dad|brother|son|uncle|grandfather|grandson|nephew|husband|boyfriend"
 # After these, "for" gives the reason: "held lisinopril for hyperkalemia".
-STOPPING = "held|hold|holding|withheld|stop|stopped|stopping|discontinue|discontinued|discontinuing"
+STOPPING = (
+    "held|hold|holding|withheld|stop|stopped|stopping|discontinue|discontinued|discontinuing"
+    "|d c d|dc d|dced|d ced|d c ed|dc ed|d cd|dcd|paused|suspended|ceased"
+)
 
 _PHRASES = {
     Cue("negated", "after"): """
@@ -35,10 +38,14 @@ _PHRASES = {
         |recommended against|contraindication to|contraindications to|refusal of|ran out of
         |discontinuation of|cessation of|noncompliant with|nonadherent to|failed to show
         |failed to reveal|unremarkable for|low suspicion|argues against|argued against
-        |inconsistent with|ineligible for|poor candidate for""",
-    Cue("negated", "before"): "absent|none|negative|neg|on hold|unnecessary",
+        |inconsistent with|ineligible for|poor candidate for|non compliant with|non adherent to
+        |noncompliance with|non compliance with|nonadherence to|non adherence to""",
+    Cue("negated", "before"): """
+        absent|none|negative|neg|on hold|unnecessary|too risky|was reversed|was switched to
+        |was changed to|was transitioned to|were switched to|were changed to
+        |were transitioned to""",
     Cue("negated", "verb"): f"""
-        {STOPPING}|withhold|d c d|dc d|dced|d ced|paused|suspended|omitted|withdrawn|denied
+        {STOPPING}|withhold|d c|dc|tapered off|titrated off|omitted|withdrawn|denied
         |decline|declined|declines|declining|refuse|refused|refuses|refusing|avoid|avoided
         |avoids|avoiding|ruled out|rules out|excluded|cancelled|canceled|aborted|contraindicated
         |quit|turned off|weaned off|forgo|forego|forgoing|foregoing""",
@@ -73,7 +80,8 @@ _PHRASES = {
         |going to|intends to|hopes to|wishes to|schedule|candidate for|awaiting|awaits
         |referred for|referral for|recommend|recommends|recommending|option of|thought about
         |talked about|asked about|interested in|needs|need|looks like|felt like|feels like
-        |aware of|discuss|discussing|discussion of|to start|to begin""",
+        |aware of|discuss|discussing|discussion of|to start|to begin|to restart|to resume
+        |please start|please restart|please resume""",
     Cue("considered", "before"): """
         an option|under consideration|a consideration|a possibility|on the differential
         |in the differential|less likely|in the future|at a later date|remains possible
@@ -89,7 +97,15 @@ _PHRASES = {
     Cue("considered", "previous_word"): """
         prophylaxis|ppx|prevention|risk|screening|screen|precautions|workup|work up|vaccine
         |vaccination|exposure|candidate""",
-    Cue("relative", "after"): "family history|family hx|fh|fhx|family members|family member",
+    Cue("measured", "after"): """
+        sensitive to|susceptible to|resistant to|resistance to|screen positive for
+        |screen was positive for|tox positive for|tox was positive for""",
+    Cue("measured", "next_word"): "level of|levels of",
+    Cue("measured", "previous_word"): """
+        level|levels|trough|troughs|concentration|assay|antibody|antibodies|sensitive|susceptible
+        |resistant|resistance""",
+    Cue("relative", "after"): """
+        family history|family medical history|family hx|fh|fhx|family members|family member""",
     Cue("relative", "before"): "runs in|run in|ran in|in the family|in his family|in her family",
     Cue("relative", "person"): f"""
         {WOMEN}|{MEN}|sisters|brothers|daughters|sons|aunts|uncles|parent|parents|sibling
@@ -114,7 +130,8 @@ _HARMLESS = """
     |recommended continuing|advised to continue|going to continue|not recurred|allergic rhinitis
     |allergic conjunctivitis|will complete|plan to complete|will finish|will remain
     |will be discharged|seasonal allergies|environmental allergies|lactose intolerance
-    |glucose intolerance|exercise intolerance"""
+    |glucose intolerance|exercise intolerance|dc cardioversion|d c cardioversion
+    |level of consciousness|level of care"""
 
 
 def _phrases(text: str) -> list[str]:

@@ -41,7 +41,7 @@ _EARLIER_CLAUSE = re.compile(
 _PASSIVE = re.compile(rf"\b(?:{_BE})\s+(?:(?:{_ADVERBS})\s+)?$")
 _ACTOR = re.compile(rf"(?:^\W*|[,:]\s*|\b(?:{_SUBJECTS}|and|but|so|to|team|has|had|have)\s+)$")
 _NO_OBJECT = re.compile(
-    r"\s*(?:[.,;)]|$)|\s+(?:it|them|this|on|in|at|for|due|given|because|by|and|but|until|after"
+    r"[\s_]*(?:[.,;)]|$)|\s+(?:it|them|this|on|in|at|for|due|given|because|by|and|but|until|after"
     r"|before|prior|during|while|with|as|since|pending|secondary|2/2|iso|\d)\b"
 )
 _COMPLEMENT = re.compile(r"\s*:|\s+(?:to|as|that|from|of|include[sd]?|are|is)\b")
@@ -53,6 +53,13 @@ _DENIES_SUBJECT = re.compile(
     r"\s+(?:\w+ly\s+|yet\s+)?(?:be|been|\w+[^e\W]ed|given|seen|done|found|taken|present|shown|begun)\b"
     f"|{_LEFT_UNSAID.pattern}"
 )
+_AUXILIARIES = rf"(?:(?:{_BE}|has|had|have|did|does|{_ADVERBS})\s+)*"
+_OPENING = r"\W*(?:(?:but|however|\w+ly)\s+|[^,]{1,40},\s*)?"
+_PRONOUN_SUBJECT = re.compile(
+    rf"{_OPENING}(?:it|they|both|all|(?:this|these|that|the(?=\s+(?:med|drug|drip|latter)))"
+    rf"(?:\s+(?:med\w*|drugs?|drip|latter))?)\s+{_AUXILIARIES}"
+)
+_NO_THING_NAMED = re.compile(rf"{_OPENING}(?:(?:{_SUBJECTS})\s+)?{_AUXILIARIES}")
 
 _REPORTS = (
     r"\s+(?:\w+\s+)?(?:reports?|states?|says?|notes?|notices?|confirms?|believes?|thinks?|feels?"
@@ -103,6 +110,22 @@ def scope(cue: Cue, site: Site) -> Scope:
         return Scope(len(site.head) - len(site.head.rstrip()) + 2, 0)
     backward, forward = _directions(cue, site)
     return Scope(_reach_back(site.head) if backward else 0, _reach_on(cue, site) if forward else 0)
+
+
+def refers_back(cue: Cue, site: Site) -> bool:
+    """Whether a cue is about the sentence before, as in "It was held" or "She declined"."""
+    if cue.reach not in ("verb", "before", "not"):
+        return False
+    if cue.reach == "not" and cue.assertion != "negated":
+        return False
+    if _PRONOUN_SUBJECT.fullmatch(site.head):
+        if cue.reach == "not":
+            return bool(_DENIES_SUBJECT.match(site.tail))
+        return _directions(cue, site)[0]
+    if cue.reach == "before" or cue.assertion != "negated":
+        return False
+    lacks_object = _NO_OBJECT if site.phrase in _STOPPING else _LEFT_UNSAID
+    return bool(lacks_object.match(site.tail) and _NO_THING_NAMED.fullmatch(site.head))
 
 
 def pronoun(relative: str) -> str:

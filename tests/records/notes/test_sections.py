@@ -73,6 +73,9 @@ def test_a_blank_that_joined_two_lines_hides_neither_heading():
         ("past_medical_history", "Gout\nPE\nAllergies\nPast Surgical History:\nnone"),
         ("physical_exam", "ADMISSION EXAM:\nill\nDISCHARGE PHYSICAL EXAM:\nwell"),
         ("pertinent_results", "IMPRESSION:\nclear\nPROCEDURE: biopsy"),
+        ("pertinent_results", "FINAL DIAGNOSIS:\n1. Clear arteries.\n___ BLOOD Digoxin-0.9"),
+        ("pertinent_results", "MEDICAL HISTORY:\n___ year old with cough"),
+        ("history_of_present_illness", "REASON FOR ADMISSION:\nchemotherapy\nGave aspirin."),
         ("social_history", "She could not remember very much about her own\nfamily history: none"),
     ],
 )

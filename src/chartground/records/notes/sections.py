@@ -32,6 +32,8 @@ _RANK = {name: rank for rank, name in enumerate(ALL_SECTIONS)}
 _COURSE = "brief_hospital_course"
 # Long prose that has titles of its own.
 _NARRATIVES = (_COURSE, "discharge_instructions")
+# These quote other documents too: a referral's reason for admission, a report's final diagnosis.
+_QUOTING = ("history_of_present_illness", "pertinent_results", *_NARRATIVES)
 _LINE_LABEL = re.compile(
     r"\n[ \t\ufeff]*+(?:\*\*|\#\#+ )?([A-Za-z_][A-Za-z_ \t/&-]{1,44}+)"
     r"(?:\*\*)?(?:(:)(?:\*\*)?|(?=\r?\n|\Z))"
@@ -119,16 +121,27 @@ def _headings(text: str) -> Iterator[tuple[str, _Candidate]]:
     }
     if _COURSE in titled:
         titled |= CLINIC_SECTIONS
+    customary = {
+        each.reading.names[0]
+        for each in candidates
+        if _is_customary(each) and len(each.reading.names) == 1
+    }
     current, current_key, seen = PREAMBLE, "", set[str]()
     for candidate in candidates:
         name = _likeliest(candidate.reading.names, current, seen | titled)
         if name == current and candidate.key != current_key:
             continue
-        if _is_subheading(candidate, name, current, titled):
+        is_quoted = current in _QUOTING and name in customary and not _is_customary(candidate)
+        if is_quoted or _is_subheading(candidate, name, current, titled):
             continue
         current, current_key = name, candidate.key
         seen.add(name)
         yield name, candidate
+
+
+def _is_customary(candidate: _Candidate) -> bool:
+    """Whether a heading is its section's own title, whole or partly blanked."""
+    return "_" in candidate.key or candidate.key == TITLES[candidate.reading.names[0]].lower()
 
 
 def _likeliest(names: tuple[str, ...], current: str, taken: set[str]) -> str:
