@@ -1,4 +1,5 @@
 import gzip
+import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -83,7 +84,9 @@ def test_a_damaged_cache_or_a_newer_compiler_compiles_again(meta, monkeypatch):
     assert compile_umls(meta).folder != first.folder
 
 
-def test_without_the_optional_files_drugs_still_have_their_uses(meta, caplog):
+def test_without_the_optional_files_drugs_still_have_their_uses(meta, caplog, monkeypatch):
+    # A command run earlier in this process keeps its log to itself.
+    monkeypatch.setattr(logging.getLogger("chartground"), "propagate", True)
     (meta / "MRSAT.RRF").unlink()
     (meta / "MRSTY.RRF").unlink()
     concepts, edges = tables(compile_umls(meta))

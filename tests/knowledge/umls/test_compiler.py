@@ -112,3 +112,11 @@ def test_relations_written_backwards_are_refused_with_the_cause(tmp_path):
     rrf.concept("C", "T047", ("ICD10CM", "HT", "Gout", "M10"))
     with pytest.raises(InputError, match=r"MRREL\.RRF.*right to left"):
         compile_umls(rrf.relate("C", "may_treat", "D", "MED-RT").write(tmp_path))
+
+
+def test_a_contraindication_runs_from_the_drug_whichever_way_it_is_stored(tmp_path, graph):
+    rrf = small_umls().relate("PREGNANCY", "contraindicated_with_disease", "SALT", "MED-RT")
+    edges = read_knowledge_folder(compile_umls(rrf.write(tmp_path)).folder).edges
+    assert set(edges) ^ set(graph.edges) == {
+        ("METOPROLOL", "contraindicated_in", "PREGNANCY", "MED-RT:contraindicated_with_disease")
+    }

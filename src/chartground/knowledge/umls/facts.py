@@ -49,6 +49,8 @@ class Facts:
         return self.families[cui]
 
     def _link(self, statement: Statement) -> list[Edge]:
+        if statement.role == "contraindicated_in":
+            statement = self._from_the_drug(statement)
         subjects = self._ingredients.of(statement.subject)
         if reason := self._flaw(statement, subjects):
             self._dropped[f"UMLS: {reason}"] += 1
@@ -58,6 +60,16 @@ class Facts:
         if len(subjects) > 1 and relation in INDICATIONS:
             relation = "plausible_for"
         return [Edge(subject, relation, statement.object, statement.source) for subject in subjects]
+
+    def _from_the_drug(self, statement: Statement) -> Statement:
+        """Releases disagree on which way round `contraindicated_with_disease` is stored."""
+        if self._is_drug(statement.object) and not self._is_drug(statement.subject):
+            return statement._replace(subject=statement.object, object=statement.subject)
+        return statement
+
+    def _is_drug(self, cui: str) -> bool:
+        typed = {FAMILY_OF_TYPE[tui] for tui in self._types.get(cui, ())}
+        return "drug" in typed or not self._ingredients.all.isdisjoint(self._ingredients.of(cui))
 
     def _flaw(self, statement: Statement, subjects: tuple[str, ...]) -> str | None:
         if statement.object in self._roots or statement.subject in self._roots:
