@@ -122,3 +122,18 @@ def test_a_signal_stops_a_scan_as_itself_and_leaves_nothing(temporary, stop):
     finally:
         signal.signal(signal.SIGUSR1, before)
     assert not list(temporary.iterdir())
+
+
+def test_an_interrupt_while_a_scan_starts_stops_it(monkeypatch):
+    start = threading.Thread.start
+
+    def interrupted(thread):
+        monkeypatch.undo()
+        start(thread)
+        raise KeyboardInterrupt
+
+    with open_database() as database:
+        monkeypatch.setattr(threading.Thread, "start", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            database.query(SLOW)
+        assert database.query("SHOW TABLES") == []

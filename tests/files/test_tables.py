@@ -175,3 +175,12 @@ def test_a_table_is_found_in_any_case_but_only_once(tmp_path):
     (tmp_path / "poe.parquet").touch()
     with pytest.raises(InputError, match=r"POE\.CSV\.GZ, poe\.parquet"):
         find_table(tmp_path, "poe")
+
+
+def test_an_archive_left_beside_its_whole_unpacked_copy_is_passed_over(tmp_path):
+    (tmp_path / "poe.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    (tmp_path / "poe.csv").write_bytes(CLEAN.encode())
+    assert find_table(tmp_path, "poe").name == "poe.csv"
+    (tmp_path / "poe.csv").write_bytes(CLEAN.encode()[:-5])
+    with pytest.raises(InputError, match="more than one file"):
+        find_table(tmp_path, "poe")

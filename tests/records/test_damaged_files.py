@@ -66,6 +66,12 @@ def test_damage_is_named(tmp_path, damage):
         read_hospital(write_hospital(tmp_path, **changes))
 
 
+def test_one_odd_dose_among_intact_ranges_is_kept_as_written(tmp_path):
+    table = TABLES["prescriptions"].replace("20-40", "1-2").replace("12.5", "2-Jan")
+    admissions, _ = read_hospital(write_hospital(tmp_path, prescriptions=table))
+    assert [order.dose for order in admissions[1].orders] == ["2-Jan mg"]
+
+
 def test_two_releases_in_one_folder_are_not_chosen_between(tmp_path):
     write_hospital(tmp_path / "2.2")
     write_hospital(tmp_path / "3.1")

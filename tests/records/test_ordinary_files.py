@@ -107,5 +107,6 @@ def test_physionets_nested_download_and_notes_kept_elsewhere(tmp_path, clean):
     notes.mkdir(parents=True)
     (release / "note").rename(notes / "note")
     assert read_everything(tmp_path) == clean
+    assert read_everything(release) == read_everything(release / "hosp") == clean
     assert read_everything(release, notes.parent) == clean
     assert read_everything(release, notes / "note" / "discharge.csv") == clean

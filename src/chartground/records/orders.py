@@ -8,7 +8,7 @@ from chartground.records.admission import Code, Order
 from chartground.records.codes import check_ndc_zeros, means_no_ndc, parse_ndc
 from chartground.records.cohort import Cohort, Rows
 from chartground.records.treatments import is_treatment
-from chartground.records.values import clean, identifier_sql, parse_dose
+from chartground.records.values import check_dose_ranges, clean, identifier_sql, parse_dose
 
 _TABLE = "prescriptions"
 _OPTIONAL = ("drug_type", "ndc", "dose_val_rx", "dose_unit_rx", "route", "starttime")
@@ -45,9 +45,10 @@ def read_orders(cohort: Cohort, path: Path, poe: Path | None) -> Iterator[tuple[
 
 
 def _doses(rows: Rows) -> list[str]:
-    written = list(
-        zip(rows.parsed("dose_val_rx", parse_dose), rows.text("dose_unit_rx"), strict=True)
-    )
+    amounts = rows.parsed("dose_val_rx", parse_dose)
+    with rows.placing_errors("dose_val_rx"):
+        check_dose_ranges(set(amounts))
+    written = list(zip(amounts, rows.text("dose_unit_rx"), strict=True))
     doses = {pair: " ".join(pair).strip() if pair[0] else "" for pair in set(written)}
     return [doses[pair] for pair in written]
 

@@ -64,10 +64,15 @@ def _notes_nearby(records: Path, tables: Path) -> Path | None:
     if found := _find_below(records, "discharge", "--notes"):
         return found
     # `hosp/` itself gives the same records as the root of its release.
-    if tables.resolve().name.lower() == "hosp":
-        for sibling in list_folder(tables.resolve().parent):
-            if sibling.name.lower() == "note":
-                return find_table(sibling, "discharge")
+    if tables.resolve().name.lower() != "hosp":
+        return None
+    release = tables.resolve().parent
+    for sibling in list_folder(release):
+        if sibling.name.lower() == "note":
+            return find_table(sibling, "discharge")
+    # PhysioNet's two downloads land side by side, as mimiciv/3.1 and mimic-iv-note/2.2.
+    if release.parent.name == "mimiciv":
+        return _find_below(release.parent.with_name("mimic-iv-note"), "discharge", "--notes")
     return None
 
 

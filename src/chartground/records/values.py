@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 
 from chartground.files.tables.text import tidy
 
@@ -14,6 +15,7 @@ _DECIMAL_COMMA = re.compile(r"-?(\d+,(\d{1,2}|\d{4,})|0,\d+)")
 _DECIMAL = re.compile(r"\d+\.\d+")
 _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _RANGE_AS_DATE = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d?")
+_RANGE_LIKE_A_DATE = re.compile(r"[1-9]-[1-9]")
 
 
 class BadValueError(Exception):
@@ -71,14 +73,19 @@ def parse_whole_number(text: str) -> int | None:
     return None if number is None else math.floor(number)
 
 
-def parse_dose(text: str) -> str:
-    """A dose as written, except that 5.0 and 5,0 are both 5."""
-    if _RANGE_AS_DATE.fullmatch(text):
+def check_dose_ranges(written: Collection[str]) -> None:
+    """A spreadsheet spoils every short range, so beside an intact one `2-Jan` is a stray entry."""
+    dates = sorted(filter(_RANGE_AS_DATE.fullmatch, written))
+    if dates and not any(map(_RANGE_LIKE_A_DATE.fullmatch, written)):
         raise BadValueError(
-            text,
+            dates[0],
             "is a range, such as 1-2, that a spreadsheet turned into a date. "
             "Export the table again, with this column as text.",
         )
+
+
+def parse_dose(text: str) -> str:
+    """A dose as written, except that 5.0 and 5,0 are both 5."""
     if _DECIMAL_COMMA.fullmatch(text):
         text = text.replace(",", ".")
     return text.rstrip("0").rstrip(".") if _DECIMAL.fullmatch(text) else text

@@ -9,7 +9,7 @@ import glob
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -232,14 +232,24 @@ def open_database() -> Iterator[Database]:
 @contextmanager
 def _in_a_thread(work: Callable[[], Result], stop: Callable[[], None]) -> Iterator[Future[Result]]:
     """Work that is still running when the block ends is stopped."""
-    with ThreadPoolExecutor(max_workers=1) as pool:
-        running = pool.submit(work)
-        try:
-            yield running
-        finally:
-            while not running.done():
-                stop()
-                wait([running], _POLL_SECONDS)
+    # Made before the thread, so that a Ctrl-C while that starts still finds work to stop.
+    running: Future[Result] = Future()
+
+    def run() -> None:
+        if running.set_running_or_notify_cancel():
+            try:
+                running.set_result(work())
+            except BaseException as error:
+                running.set_exception(error)
+
+    try:
+        threading.Thread(target=run).start()
+        yield running
+    finally:
+        running.cancel()
+        while not running.done():
+            stop()
+            wait([running], _POLL_SECONDS)
 
 
 @contextmanager
