@@ -45,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--statements", type=int, default=18, help="statements for each chart")
     add("--benchmark", help="measure on this folder's test split instead, with its own labels")
     add("--charts", type=int, default=12, help="how many of the benchmark's charts")
+    add("--batch-size", type=int, help="lm-eval's best, if an earlier run has found it")
     add("--layers", type=int, help="keep only so many layers: a quick check, not a fair ratio")
     return parser.parse_args()
 
@@ -124,7 +125,6 @@ class Peer:
     def try_batch_sizes(self) -> dict[int, float]:
         """Tokens a second on short and on middling prompts, doubling for as long as it helps."""
         ids, middle = self.shortest_first, len(self.shortest_first) // 2
-        self.score(ids[:1], 1)
         rates: dict[int, float] = {}
         for size in (1, 2, 4, 8, 16, 32, 64):
             count = max(size, 4)
@@ -182,8 +182,9 @@ def compare(arguments: argparse.Namespace) -> dict[str, Any]:
     else:
         requests = [*synthetic_requests(ours.tokenizer, arguments.contexts, arguments.statements)]
     peer = Peer(load(arguments, arguments.layers), requests)
-    trials = peer.try_batch_sizes()
-    batch_size = max(trials, key=trials.__getitem__)
+    peer.score(peer.shortest_first[:1], 1)  # So that its first pass is not a timed one.
+    trials = {} if arguments.batch_size else peer.try_batch_sizes()
+    batch_size = arguments.batch_size or max(trials, key=trials.__getitem__)
 
     # Our passes stand before, amid and after lm-eval's one, in case the machine's speed drifts.
     (our_scores, our_tokens, operations), first = timed(lambda: count_work(ours, requests))
@@ -240,9 +241,10 @@ def main() -> int:
     arguments = parse_arguments()
     with redirect_stdout(sys.stderr):
         results = compare(arguments)
-    # A process of its own, whose heap lm-eval has not already stretched.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        results["peak_mib_by_items"] = pool.submit(peak_memory, arguments).result()
+    if not arguments.benchmark:
+        # A process of its own, whose heap lm-eval has not already stretched.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            results["peak_mib_by_items"] = pool.submit(peak_memory, arguments).result()
     results["settings"] = vars(arguments)
     results["machine"] = describe_machine("torch", "transformers", "lm-eval")
     print_results(results, as_json=arguments.json)
