@@ -87,6 +87,7 @@ def test_a_drug_that_left_a_trace_is_neither_supported_nor_unsupported(build, or
         ("She is allergic to omeprazole.", False),
         ("Omeprazole was considered.", False),
         ("Her mother takes omeprazole.", False),
+        ("Her omeprazole level was 12.", True),
         ("", True),
     ],
 )
