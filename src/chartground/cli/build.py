@@ -1,5 +1,6 @@
 """`chartground build`."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -7,6 +8,7 @@ import typer
 
 from chartground.cli.options import Json, Overwrite, Seed
 from chartground.cli.output import print_json, print_table, print_text
+from chartground.files.memory import paused_collection
 
 if TYPE_CHECKING:
     from chartground.benchmarks.folder import Benchmark
@@ -58,21 +60,24 @@ def statements(
     """True or false, supported or unsupported statements about each chart (MediEval)."""
     from chartground.benchmarks.statements.build import build_statements
 
-    benchmark = build_statements(
-        records,
-        out,
-        knowledge=knowledge,
-        recipe=recipe,
-        ratios=ratios,
-        seed=seed,
-        unseen_facts=unseen_facts,
-        max_admissions=max_admissions,
-        notes=notes,
-        sections=sections,
-        ignore_notes=ignore_notes,
-        open_data=open_data,
-        overwrite=overwrite,
-    )
+    with paused_collection():
+        benchmark = build_statements(
+            records,
+            out,
+            knowledge=knowledge,
+            recipe=recipe,
+            ratios=ratios,
+            seed=seed,
+            unseen_facts=unseen_facts,
+            max_admissions=max_admissions,
+            notes=notes,
+            sections=sections,
+            ignore_notes=ignore_notes,
+            open_data=open_data,
+            overwrite=overwrite,
+        )
+        # The process is about to end, so collecting what the build made would only cost time.
+        gc.freeze()
     if json:
         print_json(benchmark.manifest)
     else:

@@ -2,8 +2,9 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import TypeVar
 
 from chartground.benchmarks.statements.findings import Findings
 from chartground.benchmarks.statements.item import Quadrant
@@ -14,11 +15,14 @@ from chartground.knowledge.paths import Fact
 # The paper has 4.6 on average.
 MOST_FACTS_OF_A_CHART = 5
 
+Option = TypeVar("Option")
+
 
 class PerFactRecipe:
     def __init__(self, labeller: Labeller) -> None:
         self.dropped: Counter[str] = Counter()
         self._labeller = labeller
+        self._distant = cache(self._find_distant)
         # Only what this hospital gives can be missed: its name for anything else is unknown.
         self._given_for: dict[tuple[Relation, str], list[Fact]] = defaultdict(list)
         self._given_as: dict[Relation, list[str]] = defaultdict(list)
@@ -83,21 +87,37 @@ class PerFactRecipe:
     ) -> dict[Quadrant, Iterable[Fact]]:
         """Facts to try for each quadrant: about the same condition, and then the chart's others."""
         relation = fact.relation
-        conditions = [fact.condition, *_shuffled(chart.conditions, chance)]
-        present = _shuffled(chart.interventions, chance)
-        known = self._given_as[relation]
+        conditions = [fact.condition, *_in_random_order(chart.conditions, chance)]
+        is_false = self._labeller.is_false
         return {
             Quadrant.TRUE_SUPPORTED: [fact],
-            Quadrant.TRUE_UNSUPPORTED: chain.from_iterable(
-                sorted(self._given_for[relation, condition], key=lambda _: chance.random())
+            Quadrant.TRUE_UNSUPPORTED: (
+                each
                 for condition in conditions
+                for each in _in_random_order(self._given_for[relation, condition], chance)
             ),
-            Quadrant.FALSE_SUPPORTED: (Fact(i, relation, c) for c in conditions for i in present),
+            Quadrant.FALSE_SUPPORTED: (
+                Fact(each, relation, condition)
+                for condition in conditions
+                for each in _in_random_order(
+                    (given for given in chart.interventions if is_false(given, condition)), chance
+                )
+            ),
             Quadrant.FALSE_UNSUPPORTED: (
-                Fact(i, relation, c) for c in conditions for i in _shuffled(known, chance)
+                Fact(each, relation, condition)
+                for condition in conditions
+                for each in _in_random_order(self._distant(relation, condition), chance)
             ),
         }
 
+    def _find_distant(self, relation: Relation, condition: str) -> list[str]:
+        return [
+            each for each in self._given_as[relation] if self._labeller.is_false(each, condition)
+        ]
 
-def _shuffled(concepts: Iterable[str], chance: random.Random) -> list[str]:
-    return sorted(concepts, key=lambda _: chance.random())
+
+def _in_random_order(options: Iterable[Option], chance: random.Random) -> Iterator[Option]:
+    """Drawn one at a time, since the first usually fits."""
+    left = list(options)
+    while left:
+        yield left.pop(int(chance.random() * len(left)))
