@@ -20,5 +20,5 @@ lint: .venv/.dev
 
 .venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/pip install --no-compile --constraint constraints.txt --editable '.[$*]'
 	touch $@
