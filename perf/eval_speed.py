@@ -18,7 +18,7 @@ from dataclasses import replace
 from itertools import groupby, islice
 from typing import Any
 
-from measuring import PeakMemory, describe_machine, matmul_gflops, note, print_results, timed
+from measuring import PeakMemory, describe_machine, load, matmul_gflops, note, print_results, timed
 
 from chartground.benchmarks.folder import load_benchmark
 from chartground.benchmarks.statements.prompts import classification_prompt
@@ -48,17 +48,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--batch-size", type=int, help="lm-eval's best, if an earlier run has found it")
     add("--layers", type=int, help="keep only so many layers: a quick check, not a fair ratio")
     return parser.parse_args()
-
-
-def load(arguments: argparse.Namespace, layers: int | None) -> Any:
-    from chartground.models.local.loading import load_causal_model
-
-    options = ModelOptions(device=arguments.device, dtype=arguments.dtype)
-    loaded = load_causal_model(arguments.model, options)
-    if layers:
-        del loaded.model.get_decoder().layers[layers:]
-        loaded.model.config.num_hidden_layers = layers
-    return loaded
 
 
 def synthetic_requests(

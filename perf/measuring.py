@@ -1,5 +1,6 @@
 """What the speed and memory scripts share."""
 
+import argparse
 import json
 import os
 import platform
@@ -75,3 +76,16 @@ class PeakMemory:
         process = psutil.Process()
         while not self._done.wait(0.005):
             self.mib = max(self.mib, process.memory_info().rss / 2**20)
+
+
+def load(arguments: argparse.Namespace, layers: int | None) -> Any:
+    """The model that the arguments name, cut to so many layers if that is asked."""
+    from chartground.models.interface import ModelOptions
+    from chartground.models.local.loading import load_causal_model
+
+    options = ModelOptions(device=arguments.device, dtype=arguments.dtype)
+    loaded = load_causal_model(arguments.model, options)
+    if layers:
+        del loaded.model.get_decoder().layers[layers:]
+        loaded.model.config.num_hidden_layers = layers
+    return loaded

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-from measuring import PeakMemory, describe_machine, note, print_results, timed
+from measuring import PeakMemory, describe_machine, load, note, print_results, timed
 
 from chartground import load_benchmark, train
 from chartground.benchmarks.folder import BenchmarkManifest, count_items, write_benchmark
@@ -28,7 +28,6 @@ from chartground.benchmarks.statements.item import StatementItem
 from chartground.benchmarks.statements.wordings import sentence
 from chartground.files.hashing import seeded_rank
 from chartground.knowledge.sources import starter_graph
-from chartground.models.interface import ModelOptions
 from chartground.records.sample import sample_stays
 from chartground.training.settings import LORA_ALPHA, LORA_RANK
 
@@ -56,17 +55,11 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def load(arguments: argparse.Namespace, layers: int | None) -> Any:
+def load_awake(arguments: argparse.Namespace, layers: int | None) -> Any:
     """The base model, after one short pass that wakes the libraries and the device."""
     import torch
 
-    from chartground.models.local.loading import load_causal_model
-
-    options = ModelOptions(device=arguments.device, dtype=arguments.dtype)
-    loaded = load_causal_model(arguments.model, options)
-    if layers:
-        del loaded.model.get_decoder().layers[layers:]
-        loaded.model.config.num_hidden_layers = layers
+    loaded = load(arguments, layers)
     with torch.no_grad():
         loaded.model(torch.arange(8, device=loaded.model.device)[None], use_cache=False)
     return loaded
@@ -127,7 +120,7 @@ def ours(arguments: argparse.Namespace, scratch: Path, pairs: int) -> dict[str, 
         trained = train("dpo", benchmark, arguments.model, scratch / "adapter", **settings)
         return [entry.loss for entry in trained.log]
 
-    loaded = load(arguments, arguments.layers)
+    loaded = load_awake(arguments, arguments.layers)
     benchmark = write_pairs(scratch / "benchmark", loaded.tokenizer, arguments, pairs)
     with patch("chartground.training.lora.load_causal_model", return_value=loaded):
         return measure(work, loaded.model.device)
@@ -200,7 +193,7 @@ def trl(
         return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
 
     disable_progress_bars()
-    loaded = load(arguments, layers)
+    loaded = load_awake(arguments, layers)
     with TemporaryDirectory(dir=scratch) as own, redirect_stdout(sys.stderr):
         rows = trl_rows(
             write_pairs(Path(own) / "pairs", loaded.tokenizer, arguments, pairs), loaded
