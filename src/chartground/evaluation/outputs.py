@@ -3,18 +3,18 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
 from chartground.files.errors import InputError, first_problem
-from chartground.files.folders import whole_file
+from chartground.files.folders import explaining_write_errors, whole_file
 from chartground.files.stored import open_stored, write_lines
 from chartground.models.interface import Reply, Status
 
 _SECONDS_BETWEEN_SYNCS = 5
+_HOW_TO_RESUME = "Check the permissions and free space, then run the same command again to resume."
 
 
 class Output(BaseModel, frozen=True):
@@ -70,29 +70,18 @@ def append_outputs(folder: Path, rank: int, replies: Iterable[Reply]) -> Iterato
     """Write each reply to this process's own file before passing it on."""
     path = folder / (f"outputs-{rank}.jsonl" if rank else "outputs.jsonl")
     synced = time.monotonic()
-    with _explaining_write_errors(path):
+    with explaining_write_errors(path, _HOW_TO_RESUME):
         file = path.open("ab", buffering=0)
     with file:
         for reply in replies:
             line = Output.of(reply).model_dump_json().encode() + b"\n"
-            with _explaining_write_errors(path):
+            with explaining_write_errors(path, _HOW_TO_RESUME):
                 while line:
                     line = line[file.write(line) :]
                 if time.monotonic() - synced > _SECONDS_BETWEEN_SYNCS:
                     os.fsync(file.fileno())
                     synced = time.monotonic()
             yield reply
-
-
-@contextmanager
-def _explaining_write_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Could not write {path}: {error.strerror}. Check the permissions and free space, "
-            "then run the same command again to resume."
-        ) from error
 
 
 def _output_files(folder: Path) -> list[Path]:

@@ -43,7 +43,7 @@ def whole_folder(out: Path, *, overwrite: bool = False) -> Iterator[Path]:
     target = out.resolve()
     partial = _beside(target, "partial")
     try:
-        with _explaining_write_errors(out):
+        with explaining_write_errors(out):
             partial.mkdir(parents=True)
             yield partial
             check_destination(out, overwrite=overwrite)
@@ -56,7 +56,7 @@ def whole_folder(out: Path, *, overwrite: bool = False) -> Iterator[Path]:
 def whole_file(out: Path) -> Iterator[Path]:
     """Yield a hidden path beside `out`, which replaces `out` only if the block finishes."""
     partial = _beside(out.resolve(), "partial")
-    with _explaining_write_errors(out):
+    with explaining_write_errors(out):
         partial.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield partial
@@ -91,11 +91,11 @@ def _move_into_place(partial: Path, target: Path, *, overwrite: bool) -> None:
 
 
 @contextmanager
-def _explaining_write_errors(out: Path) -> Iterator[None]:
+def explaining_write_errors(
+    out: Path,
+    remedy: str = "Check the folder's permissions and free space, or write somewhere else.",
+) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(
-            f"Could not write {out}: {error.strerror or error}. "
-            "Check the folder's permissions and free space, or write somewhere else."
-        ) from error
+        raise InputError(f"Could not write {out}: {error.strerror or error}. {remedy}") from error

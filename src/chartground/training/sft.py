@@ -33,7 +33,7 @@ class Sft:
     ) -> LossShare:
         replies = [reply for chart in charts for reply in chart.first_replies()]
         logprobs = target_logprobs(model, replies)
-        in_step = Counter(reply.target for chart in step for reply in chart.first_replies())
+        in_step = Counter(c.branches[reply].target for c in step for (reply,) in c.examples)
         # A chart's labels are lopsided. Unless they weigh the same in each step, the model spends
         # its steps chasing the commonest label of the last few charts.
         weights = [

@@ -13,11 +13,10 @@ from chartground.knowledge.mentions import Mention, longest
 from chartground.knowledge.paths import MAX_EDGES
 from chartground.knowledge.second_opinion import SecondOpinion
 from chartground.knowledge.traces import TraceFinder, Traces
-from chartground.records.admission import Admission, Diagnosis, Order, Procedure
-from chartground.records.chart import render_tables
+from chartground.records.admission import Admission
+from chartground.records.chart import Event, render_tables
 from chartground.records.notes.sections import has_headings, select_sections
 
-Event = Diagnosis | Procedure | Order
 Span = tuple[int, int]
 
 
