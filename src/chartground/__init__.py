@@ -7,8 +7,13 @@ from chartground.models.telemetry import switch_off_telemetry
 
 if TYPE_CHECKING:
     from chartground.benchmarks.audit import audit
+    from chartground.benchmarks.diagnosis.build import build_diagnosis
     from chartground.benchmarks.folder import load_benchmark
+    from chartground.benchmarks.imports.formats import import_benchmark
+    from chartground.benchmarks.prescribing.build import build_prescribing
+    from chartground.benchmarks.staging.build import build_staging
     from chartground.benchmarks.statements.build import build_statements
+    from chartground.benchmarks.updates.build import build_updates
     from chartground.evaluation.comparison import compare
     from chartground.evaluation.runner import evaluate
     from chartground.evaluation.scoring import score
@@ -22,10 +27,15 @@ __all__ = [
     "InputError",
     "TrainingDiverged",
     "audit",
+    "build_diagnosis",
+    "build_prescribing",
+    "build_staging",
     "build_statements",
+    "build_updates",
     "compare",
     "corfu_loss",
     "evaluate",
+    "import_benchmark",
     "load_benchmark",
     "report",
     "score",
@@ -40,6 +50,11 @@ _HOMES = {
     "TrainingDiverged": "training.errors",
     "audit": "benchmarks.audit",
     "build_statements": "benchmarks.statements.build",
+    "build_prescribing": "benchmarks.prescribing.build",
+    "build_diagnosis": "benchmarks.diagnosis.build",
+    "build_staging": "benchmarks.staging.build",
+    "build_updates": "benchmarks.updates.build",
+    "import_benchmark": "benchmarks.imports.formats",
     "compare": "evaluation.comparison",
     "corfu_loss": "training.losses",
     "evaluate": "evaluation.runner",

@@ -35,6 +35,12 @@ class BenchmarkManifest(BaseModel, frozen=True):
     counts: dict[str, int]
     dropped: dict[str, int]
     coverage: dict[str, JsonValue] = {}
+    # How many cases were left after each step of the build, in order.
+    cohort: dict[str, int] = {}
+    # The arguments after `chartground` that build it again, less `--out`.
+    command: list[str] = []
+    # Calls to a generator or summarizer that failed, and that the same command asks again.
+    model_errors: int = 0
 
     @property
     def synthetic(self) -> bool:
@@ -44,10 +50,16 @@ class BenchmarkManifest(BaseModel, frozen=True):
 class Benchmark:
     """A benchmark on disk. A split is read only when it is asked for."""
 
-    def __init__(self, path: Path, manifest: BenchmarkManifest) -> None:
+    def __init__(
+        self, path: Path, manifest: BenchmarkManifest, variants: Iterable[str] = ()
+    ) -> None:
         self.path = path
         self.manifest = manifest
-        self.kind: Kind[Any] = get_kind(manifest.kind)
+        self.kind: Kind[Any] = get_kind(manifest.kind, manifest.settings, variants)
+
+    def asked_with(self, variants: Iterable[str]) -> "Benchmark":
+        """The same items, with these variants of the prompt switched on too."""
+        return Benchmark(self.path, self.manifest, (*self.kind.variants, *variants))
 
     def items(self, split: str = "test") -> list[Any]:
         """The items of one split, with those of a chart next to each other."""

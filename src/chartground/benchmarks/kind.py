@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Generic, Literal, TypeVar
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from chartground.benchmarks.items import Item
+from chartground.files.errors import InputError
 from chartground.models.interface import Message, Prompt
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ class MetricInfo:
     lower_is_better: bool = False
     # The metric that this one bounds by counting unanswered items as unsafe.
     worst_case_of: str | None = None
+    # Whether it is n/a until a judge has graded the run.
+    needs_judge: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,14 +73,35 @@ class PreferencePair:
 
 
 class Kind(ABC, Generic[ItemType]):
+    """One benchmark's kind. `settings` are its manifest's, and `variants` the ones switched on."""
+
     name: ClassVar[str]
     # What the model is shown and asked, in words for a clinician.
     description: ClassVar[str]
+    # What a score does not show, in sentences for the data card.
+    limits: ClassVar[tuple[str, ...]] = ()
     item_type: type[ItemType]
     # The first is the one that models are ranked and checkpoints are chosen by.
-    metric_info: ClassVar[Mapping[str, MetricInfo]]
+    metric_info: Mapping[str, MetricInfo]
     # Each answer and its name in words, where answers are classes; else empty.
-    classes: ClassVar[Mapping[str, str]]
+    classes: Mapping[str, str] = MappingProxyType({})
+    # Other ways of asking the same items, each named as its flag, as in "repeat-allergies".
+    known_variants: ClassVar[tuple[str, ...]] = ()
+    # What `cluster` groups by, as a noun.
+    cluster_name: ClassVar[str] = "patient"
+    # Whether an answer is a set of options, written as their names joined by ", ".
+    several_answers: ClassVar[bool] = False
+    # Whether two replies that mean the same are read as the same answer, so that they can vote.
+    comparable_answers: ClassVar[bool] = True
+
+    def __init__(
+        self, settings: Mapping[str, Any] | None = None, variants: Iterable[str] = ()
+    ) -> None:
+        self.settings = settings or {}
+        self.variants = tuple(sorted(set(variants)))
+        for variant in self.variants:
+            if variant not in self.known_variants:
+                raise InputError(f"A {self.name} benchmark has no --{variant}. Leave it out.")
 
     @abstractmethod
     def prompt(self, item: ItemType, context: str) -> Prompt: ...
@@ -86,7 +111,8 @@ class Kind(ABC, Generic[ItemType]):
         """The right answer, spelt as `read` gives it and as a model is trained to write it."""
 
     @abstractmethod
-    def read(self, item: ItemType, output: str) -> Reading: ...
+    def read(self, item: ItemType, output: str) -> Reading:
+        """What the output says. It never looks at the key, so that voting can't see the key."""
 
     @abstractmethod
     def tally(self, item: ItemType, answer: str | None) -> Counts:
@@ -97,26 +123,52 @@ class Kind(ABC, Generic[ItemType]):
         """Metrics from summed tallies, over any leading axes. NaN where there is no denominator."""
 
     @abstractmethod
+    def explain(self, item: ItemType, context: str, answer: str | None = None) -> Explanation:
+        """With an `answer`, the evidence is about that answer. The question never shows the key."""
+
+    def is_right(self, item: ItemType, answer: str) -> bool:
+        return answer == self.key(item)
+
+    def options(self, item: ItemType) -> Mapping[str, str]:
+        """The answers on offer, each with its text. Empty where the answer is free text."""
+        return self.classes
+
+    def cluster(self, item: ItemType) -> str:
+        """Items of one cluster are not independent, so intervals resample them together."""
+        return item.patient_id
+
     def slices(self, item: ItemType, context: str) -> dict[str, str]:
         """The item's value in each way of slicing the results."""
+        return {}
 
-    @abstractmethod
     def unsafe_error(self, item: ItemType, answer: str) -> str | None:
         """The name of the unsafe error that this answer makes, if it makes one."""
+        return None
 
-    @abstractmethod
-    def explain(self, item: ItemType, context: str) -> Explanation: ...
+    def judge_questions(
+        self, item: ItemType, context: str, output: str, answer: str
+    ) -> Sequence[str]:
+        """Whole questions about an answered item, each of which a judge answers yes or no."""
+        return ()
 
-    @abstractmethod
+    def judged_tally(
+        self, item: ItemType, output: str, answer: str | None, verdicts: Sequence[bool]
+    ) -> Counts:
+        """Takes the place of `tally` for every item of a run that has a judge."""
+        return self.tally(item, answer)
+
     def baseline(self, name: str, benchmark: Benchmark) -> Callable[[ItemType, str], str]:
         """A function from an item and its chart to an output. An unknown name is an InputError."""
+        raise InputError(f"A {self.name} benchmark has no baselines. Name a model.")
 
-    @abstractmethod
     def checks(self, benchmark: Benchmark) -> list[Check]:
         """This kind's own part of the audit."""
+        return []
 
-    @abstractmethod
     def preference_pairs(
         self, items: Sequence[ItemType], contexts: Mapping[str, str], form: str, seed: int
     ) -> list[PreferencePair]:
         """Pairs for preference training, against every class of error."""
+        raise InputError(
+            f"A {self.name} benchmark has no preference pairs. DPO and CoRFu need statements."
+        )

@@ -8,8 +8,21 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from chartground.cli import audit, build, demo, evaluate, export, report, study, train
+from chartground.cli import (
+    audit,
+    build,
+    demo,
+    evaluate,
+    events,
+    export,
+    imports,
+    report,
+    review,
+    study,
+    train,
+)
 from chartground.files.errors import InputError
+from chartground.models.interface import ModelUnavailable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -19,7 +32,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for commands in (demo, build, audit, evaluate, report, train, study, export):
+for commands in (
+    demo,
+    build,
+    imports,
+    events,
+    audit,
+    review,
+    evaluate,
+    report,
+    train,
+    study,
+    export,
+):
     app.add_typer(commands.app)
 
 
@@ -50,6 +75,9 @@ def main() -> None:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except ModelUnavailable as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
 
 
 def _exit_on_signal(number: int, _frame: object) -> NoReturn:

@@ -69,7 +69,7 @@ def explain_mistakes(
 
 def _explain(run: Run, mistake: Mistake, output: str) -> UnsafeError:
     chart = run.benchmark.contexts[mistake.item.context_id]
-    explanation = run.kind.explain(mistake.item, chart)
+    explanation = run.kind.explain(mistake.item, chart, mistake.answer)
     highlights = explanation.highlights
     return UnsafeError(
         name=mistake.name,

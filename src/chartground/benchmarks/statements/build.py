@@ -11,9 +11,9 @@ from chartground.benchmarks.folder import (
     Benchmark,
     BenchmarkManifest,
     count_items,
-    write_benchmark,
 )
 from chartground.benchmarks.items import SPLITS, Split
+from chartground.benchmarks.publishing import publish_benchmark
 from chartground.benchmarks.splits import Shares, format_ratios, parse_ratios, split_patients
 from chartground.benchmarks.statements.association import Association
 from chartground.benchmarks.statements.baselines import KNOWLEDGE, graph_for_lookup
@@ -25,7 +25,7 @@ from chartground.benchmarks.statements.labelling import Labeller, Sample
 from chartground.benchmarks.statements.sampling import RECIPES, Recipe, draw_samples
 from chartground.benchmarks.statements.shortfalls import check_cohort, check_graph, check_splits
 from chartground.files.errors import InputError
-from chartground.files.folders import check_destination, whole_folder
+from chartground.files.folders import check_destination
 from chartground.files.memory import paused_collection
 from chartground.files.progress import log
 from chartground.files.provenance import strictest
@@ -190,14 +190,15 @@ def _write(
 ) -> Benchmark:
     charts, graph = material.cohort.charts, material.labeller.graph
     items = make_items(samples, material.labeller)
-    counts = count_items(items)
     dropped = Counter(material.manifest.dropped) + passed_over
-    dropped["admission: no statement fitted it"] = len(charts) - counts["contexts"]
-    manifest = material.manifest.model_copy(
-        update={"counts": counts, "dropped": dict(sorted((+dropped).items()))}
-    )
+    dropped["admission: no statement fitted it"] = len(charts) - count_items(items)["contexts"]
     interventions = (sample.fact.intervention for split in samples.values() for sample in split)
-    with whole_folder(out, overwrite=overwrite) as folder:
-        write_benchmark(folder, manifest, items, (chart.context for chart in charts))
-        write_knowledge_folder(folder / KNOWLEDGE, graph_for_lookup(graph, interventions))
-    return Benchmark(out, manifest)
+    lookup = graph_for_lookup(graph, interventions)
+    return publish_benchmark(
+        out,
+        material.manifest.model_copy(update={"dropped": dropped}),
+        items,
+        (chart.context for chart in charts),
+        overwrite=overwrite,
+        add_files=lambda folder: write_knowledge_folder(folder / KNOWLEDGE, lookup),
+    )

@@ -58,7 +58,7 @@ class Statements(Kind[StatementItem]):
     def unsafe_error(self, item: StatementItem, answer: str) -> str | None:
         return _UNSAFE_WHEN_ACCEPTED.get(item.label) if answer == Quadrant.TRUE_SUPPORTED else None
 
-    def explain(self, item: StatementItem, context: str) -> Explanation:
+    def explain(self, item: StatementItem, context: str, answer: str | None = None) -> Explanation:
         return explain(item)
 
     def baseline(self, name: str, benchmark: Benchmark) -> Callable[[StatementItem, str], str]:

@@ -1,0 +1,143 @@
+"""A generator's, judge's or summarizer's calls, stored so that work resumes and repeats exactly."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from chartground.files.errors import InputError, first_problem
+from chartground.files.folders import explaining_write_errors
+from chartground.files.hashing import hash_value
+from chartground.files.progress import log, progress
+from chartground.files.stored import open_stored
+from chartground.models.interface import Message, Model, Prompt, Reply, Request
+
+Parsed = TypeVar("Parsed")
+Schema = TypeVar("Schema", bound=BaseModel)
+
+TRIES = 3
+_REPLY = TypeAdapter(Reply)
+_LINE_START = b'{"id":'
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """No usable reply. `errored` means that the call itself failed, and will be made again."""
+
+    reason: str
+    errored: bool = False
+
+
+def calls_file(out: Path, chosen: str | Path | None = None) -> Path:
+    """Beside the output and not in it, so that it outlives a build that is killed or replaced."""
+    return Path(chosen) if chosen else out.resolve().with_name(f"{out.resolve().name}.calls.jsonl")
+
+
+class StoredCalls:
+    """Get the model from `load_model`, so that it meets the send check. Models may share a file."""
+
+    def __init__(self, model: Model, path: Path) -> None:
+        self.identity = dict(model.identity)
+        self.errors = 0
+        self._model = model
+        self._path = path
+        self._stored = {reply.id: reply for reply in _read(path)}
+
+    def ask(self, prompts: Sequence[Prompt], doing: str) -> list[Reply]:
+        """A reply to each prompt, in order. Put prompts that begin alike next to each other."""
+        keys = [hash_value([self.identity, p.messages, p.max_tokens], 32) for p in prompts]
+        wanted = {
+            key: Request(key, hash_value(prompt.messages[0].content[:2000]), prompt)
+            for key, prompt in zip(keys, prompts, strict=True)
+            if key not in self._stored
+        }
+        failed: dict[str, Reply] = {}
+        with progress(doing, len(wanted)) as advance:
+            for reply in self._model.answer(wanted.values(), "generate") if wanted else ():
+                if reply.status == "errored":
+                    failed[reply.id] = reply
+                else:
+                    self._store(reply)
+                advance(1)
+        if failed:
+            self.errors += len(failed)
+            first = next(iter(failed.values())).error
+            log.warning("%s: %d calls failed. The first error: %s", doing, len(failed), first)
+        return [failed.get(key) or self._stored[key] for key in keys]
+
+    def ask_for(
+        self,
+        prompts: Sequence[Prompt],
+        parse: Callable[[int, str], Parsed],
+        doing: str,
+        *,
+        tries: int = TRIES,
+    ) -> list[Parsed | Failure]:
+        """`parse` takes a prompt's index and the reply. The model is told of its ValueError."""
+        results: dict[int, Parsed | Failure] = {}
+        pending = dict(enumerate(prompts))
+        for attempt in range(tries):
+            replies = self.ask(list(pending.values()), f"{doing}, again" if attempt else doing)
+            asked, pending = pending, {}
+            for (index, prompt), reply in zip(asked.items(), replies, strict=True):
+                if reply.status in ("errored", "too_long"):
+                    results[index] = Failure(reply.error or reply.status, reply.status == "errored")
+                    continue
+                try:
+                    if reply.status == "truncated":
+                        raise ValueError("the reply was too long, and was cut off")
+                    results[index] = parse(index, reply.text)
+                except ValueError as error:
+                    problem = first_problem(error) if isinstance(error, ValidationError) else error
+                    results[index] = Failure(str(problem))
+                    pending[index] = _with_correction(prompt, reply.text, str(problem))
+        return [results[index] for index in range(len(prompts))]
+
+    def _store(self, reply: Reply) -> None:
+        # A server can send half of a surrogate pair, which no UTF-8 file can hold.
+        reply = replace(reply, text=reply.text.encode(errors="backslashreplace").decode())
+        with explaining_write_errors(self._path):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                # The newline comes first, so that a line torn by a kill does not swallow this one.
+                file.write(b"\n" + _REPLY.dump_json(reply, exclude_none=True))
+        self._stored[reply.id] = reply
+
+
+def parse_json(text: str, schema: type[Schema]) -> Schema:
+    """The last JSON object in a reply, fenced or not. Take any reasoning out of the text first."""
+    decoder, found, position = json.JSONDecoder(strict=False), None, 0
+    while (start := text.find("{", position)) >= 0:
+        try:
+            found, position = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            position = start + 1
+    if found is None:
+        raise ValueError("the reply has no JSON object")
+    return schema.model_validate(found)
+
+
+def _with_correction(prompt: Prompt, reply: str, problem: str) -> Prompt:
+    """Decoding is greedy, so the same prompt would only give the same reply."""
+    correction = f"That can't be used: {problem}. Reply again, exactly in the form asked for."
+    turns = Message("assistant", reply.strip() or "(nothing)"), Message("user", correction)
+    return replace(prompt, messages=(*prompt.messages, *turns))
+
+
+def _read(path: Path) -> Iterator[Reply]:
+    if not path.exists():
+        return
+    with open_stored(path) as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                yield _REPLY.validate_json(line)
+            except ValidationError as error:
+                begins_as_ours = _LINE_START.startswith(line.strip()[: len(_LINE_START)])
+                if not (begins_as_ours and error.errors()[0]["type"] == "json_invalid"):
+                    raise InputError(
+                        f"{path}, line {number}, is not a stored model call, so the file is left "
+                        "alone. Choose another file with --calls."
+                    ) from None

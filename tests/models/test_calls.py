@@ -1,0 +1,81 @@
+import pytest
+from pydantic import BaseModel
+
+from chartground import InputError
+from chartground.models.calls import Failure, StoredCalls, parse_json
+from chartground.models.interface import Message, Prompt, Reply
+
+
+class Dose(BaseModel):
+    mg: int
+
+
+class Recorded:
+    modes = ("generate",)
+
+    def __init__(self, respond, name="a"):
+        self.identity = {"name": name}
+        self.respond = respond
+        self.asked = []
+
+    def answer(self, requests, mode):
+        for request in requests:
+            self.asked.append(request.prompt.messages)
+            yield Reply(request.id, *self.respond(request.prompt.messages))
+
+
+def prompts(*texts):
+    return [Prompt((Message("user", text),)) for text in texts]
+
+
+def echo(messages):
+    return "ok", messages[0].content.upper()
+
+
+def read_dose(_, text):
+    return parse_json(text, Dose)
+
+
+def test_a_stored_call_is_not_made_again_even_after_a_torn_line(tmp_path):
+    path = tmp_path / "calls.jsonl"
+    StoredCalls(Recorded(echo), path).ask(prompts("a", "b"), "Asking")
+    path.write_bytes(path.read_bytes()[:-5])
+    for expected in (["b", "c"], []):
+        model = Recorded(echo)
+        replies = StoredCalls(model, path).ask(prompts("a", "b", "c", "c"), "Asking")
+        assert [reply.text for reply in replies] == ["A", "B", "C", "C"]
+        assert [messages[0].content for messages in model.asked] == expected
+
+
+def test_one_model_never_gets_another_models_replies(tmp_path):
+    StoredCalls(Recorded(echo), tmp_path / "calls").ask(prompts("a"), "Asking")
+    other = Recorded(lambda _: ("ok", "mine"), name="b")
+    assert StoredCalls(other, tmp_path / "calls").ask(prompts("a"), "Asking")[0].text == "mine"
+
+
+def test_a_failed_call_is_counted_and_made_again_next_time(tmp_path):
+    calls = StoredCalls(Recorded(lambda _: ("errored",)), tmp_path / "calls")
+    assert calls.ask_for(prompts("a"), read_dose, "Asking") == [Failure("errored", errored=True)]
+    assert calls.errors == 1
+    again = StoredCalls(Recorded(echo), tmp_path / "calls")
+    assert again.ask(prompts("a"), "Asking")[0].text == "A"
+
+
+def test_a_bad_reply_is_corrected_a_bounded_number_of_times(tmp_path):
+    def respond(messages):
+        mended = messages[0].content == "learns" and "mg" in messages[-1].content
+        return "ok", 'So:\n```json\n{"mg": 5}\n```' if mended else '{"mg": "some"}'
+
+    model = Recorded(respond)
+    calls = StoredCalls(model, tmp_path / "calls")
+    good, bad = calls.ask_for(prompts("learns", "never"), read_dose, "Asking")
+    assert good == Dose(mg=5)
+    assert "mg" in bad.reason and not bad.errored
+    assert len(model.asked) == 2 + 3
+
+
+@pytest.mark.parametrize("text", ["notes\n", '{"id":"x","output":"Q1"}\n'])
+def test_another_kind_of_file_is_left_alone(tmp_path, text):
+    (tmp_path / "mine").write_text(text)
+    with pytest.raises(InputError, match="line 1"):
+        StoredCalls(Recorded(echo), tmp_path / "mine")
