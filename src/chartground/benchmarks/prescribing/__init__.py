@@ -1,0 +1,1 @@
+"""Which orders should be written for this patient now? (RxEval)"""
