@@ -10,5 +10,7 @@ class Check(BaseModel, frozen=True):
 
     name: str
     status: Literal["pass", "fail", "note"]
+    # It goes on the data card, so text from the records belongs in `examples`.
     summary: str
+    examples: list[str] = []
     figures: dict[str, JsonValue] = {}

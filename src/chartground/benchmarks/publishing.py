@@ -36,3 +36,9 @@ def command_line(*words: str | Path, **flags: object) -> list[str]:
             if each is not None and each is not False:
                 command += [flag] if each is True else [flag, str(each)]
     return command
+
+
+def folder_argument(value: str | Path) -> str:
+    """A Path is always a folder, even one called `sample`, and must stay one in a command."""
+    is_bare = isinstance(value, Path) and not value.is_absolute()
+    return f"./{value}" if is_bare else str(value)
