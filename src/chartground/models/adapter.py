@@ -14,6 +14,11 @@ FORMAT_VERSION = 1
 LOG = "log.jsonl"
 # The key, in a manifest's `inputs`, of the hash of the starting adapter's own manifest.
 START_MANIFEST = "manifest.json of the starting adapter"
+# Follows the name of a model, wherever its scores are shown.
+SAW_TEST_PROMPTS = (
+    "saw the test prompts, without their labels, when it was aligned. Its scores on them are not "
+    "those of a model that meets them for the first time."
+)
 
 
 class TrainingLogEntry(BaseModel, frozen=True):
@@ -25,6 +30,19 @@ class TrainingLogEntry(BaseModel, frozen=True):
     # The mean margin S, and the share of pairs with S < 0. Preference training only.
     margin: float | None = None
     negative_share: float | None = None
+    # Test-time alignment only: 1 on the labelled example, 2 on the test prompts.
+    stage: int | None = None
+    # Shares of the step's samples: those that are readable, and those in their prompt's majority.
+    format_rate: float | None = None
+    majority_share: float | None = None
+    # The share of the last few prompts' votes that did not go to their commonest answer.
+    spread: float | None = None
+    # For each prompt of the step, how many samples gave each answer.
+    votes: list[dict[str, int]] | None = None
+    # Groups that taught nothing, and replies that stage 1 put beside the model's own.
+    groups_truncated: int | None = None
+    groups_equal: int | None = None
+    guides: int | None = None
     learning_rate: float | None = None
     # Before clipping.
     gradient_norm: float | None = None
@@ -46,6 +64,10 @@ class AdapterManifest(BaseModel, frozen=True):
     sources: list[Source] = []
     benchmark: str = ""
     start_adapter: str | None = None
+    # Whether these weights, or those that they went on from, learnt from a test split's prompts.
+    saw_test_prompts: bool = False
+    # After `train ttra`, the identity of the adapter that the model had before any alignment.
+    unaligned_adapter: str | None = None
     # `charts` and `examples` that were trained on, and the `steps` taken.
     counts: dict[str, int] = {}
     dropped: dict[str, int] = {}
@@ -68,6 +90,11 @@ def adapter_sensitivity(folder: Path | None) -> Sensitivity:
         return "open"
     manifest = read_adapter_manifest(folder)
     return manifest.sensitivity if manifest else "restricted"
+
+
+def saw_test_prompts(folder: Path | None) -> bool:
+    manifest = read_adapter_manifest(folder) if folder else None
+    return manifest is not None and manifest.saw_test_prompts
 
 
 def read_training_log(folder: Path) -> list[TrainingLogEntry]:
