@@ -40,6 +40,8 @@ def describe_machine(*packages: str) -> dict[str, Any]:
         if line.startswith("model name"):
             cpu = line.partition(":")[2].strip()
     versions = {package: version(package) for package in packages}
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_available():
+        versions["gpu"] = torch.cuda.get_device_name()
     return {"cpu": cpu, "cores": os.cpu_count(), "python": platform.python_version(), **versions}
 
 

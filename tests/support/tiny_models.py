@@ -1,5 +1,6 @@
 """Tiny random models with a real tokenizer, made without a download."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
+# Where the equivalence tests run.
+DEVICE = os.environ.get("CHARTGROUND_TEST_DEVICE", "cpu")
 WINDOW = 8
 CHAT_TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<|turn|>{{ m.role }}\n{{ m.content }}<|end|>\n"

@@ -4,9 +4,10 @@ import torch
 from safetensors.torch import load_file
 
 from chartground import train
+from tests.support.tiny_models import DEVICE
 
 # Large enough that a few steps move the weights well beyond the tests' tolerances.
-QUICK = {"learning_rate": 1e-2, "lora_rank": 4, "dtype": "float32", "device": "cpu"}
+QUICK = {"learning_rate": 1e-2, "lora_rank": 4, "dtype": "float32", "device": DEVICE}
 
 
 def quick_train(method, benchmark, model, out, **settings):

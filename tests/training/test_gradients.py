@@ -18,6 +18,7 @@ from chartground.training.references import References
 from chartground.training.schedule import Step
 from chartground.training.settings import CorfuSettings, Job, SftSettings
 from chartground.training.sft import Sft
+from tests.support.tiny_models import DEVICE
 
 
 class Ours:
@@ -25,7 +26,7 @@ class Ours:
 
     def __init__(self, settings, benchmark, model, adapter, tmp_path):
         benchmark = load_benchmark(benchmark)
-        options = ModelOptions(adapter=adapter, device="cpu", dtype="float32")
+        options = ModelOptions(adapter=adapter, device=DEVICE, dtype="float32")
         job = Job("any", str(model), tmp_path, settings, options)
         self.loaded = load_for_training(job)
         is_sft = isinstance(settings, SftSettings)
@@ -41,7 +42,7 @@ class Ours:
             charts.append(ChartExamples.of(name, "", encoded))
             self.texts += examples
             self.examples += encoded
-        processes = Processes("cpu")
+        processes = Processes(DEVICE)
         method.prepare(charts, References(self.loaded, tmp_path, processes))
         torch.manual_seed(0)
         start = copy_weights(self.loaded.model)
@@ -61,13 +62,12 @@ class Ours:
 
 def plain_peft(model, adapter):
     base = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
-    return PeftModel.from_pretrained(base, adapter, is_trainable=True)
+    return PeftModel.from_pretrained(base, adapter, is_trainable=True).to(DEVICE)
 
 
 def token_logprobs(model, reply):
-    logits = model(torch.tensor([reply.prompt + reply.target])).logits[
-        0, len(reply.prompt) - 1 : -1
-    ]
+    fed = torch.tensor([reply.prompt + reply.target], device=DEVICE)
+    logits = model(fed).logits[0, len(reply.prompt) - 1 : -1]
     return logits.log_softmax(-1)[range(len(reply.target)), reply.target]
 
 
@@ -123,7 +123,7 @@ def test_without_the_penalty_loss_and_gradients_are_trls(sft, benchmark, model, 
         str(tmp_path / "trl"),
         beta=0.1,
         max_length=None,
-        use_cpu=True,
+        use_cpu=DEVICE == "cpu",
         bf16=False,
         activation_checkpointing=False,
         report_to=[],
@@ -135,6 +135,6 @@ def test_without_the_penalty_loss_and_gradients_are_trls(sft, benchmark, model, 
         processing_class=tokenizer,
     )
     set_weights(trainer.model, ours.moved)
-    batch = trainer.data_collator(list(trainer.train_dataset))
+    batch = trainer._prepare_inputs(trainer.data_collator(list(trainer.train_dataset)))
     assert abs(ours.figures["margin"]) > 0.01
     ours.assert_equal_to(trainer.compute_loss(trainer.model, batch), trainer.model)

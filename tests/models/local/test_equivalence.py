@@ -12,7 +12,8 @@ from chartground.models.local.encoding import Continuation
 from chartground.models.local.forward import PACKABLE, can_pack
 from chartground.models.local.generation import generate
 from chartground.models.local.scoring import target_logprobs
-from tests.support.tiny_models import WINDOW, tiny_model
+from tests.support import tiny_models
+from tests.support.tiny_models import DEVICE, WINDOW
 
 PACKED = [*sorted(PACKABLE), "gemma3"]
 GROWING_ROPE = {
@@ -25,6 +26,10 @@ UNPACKED = [("mamba", {}), ("bloom", {}), ("gemma2", {}), ("llama", GROWING_ROPE
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(attention, "_BLOCK_ROWS", 16)
+
+
+def tiny_model(*arguments, **settings):
+    return tiny_models.tiny_model(*arguments, **settings).to(DEVICE)
 
 
 def continuations():
@@ -47,7 +52,8 @@ def continuations():
 def plain_logprobs(model, continuations):
     scores = []
     for each in continuations:
-        logits = model(input_ids=torch.tensor([each.prompt + each.target[:-1]])).logits[0]
+        fed = torch.tensor([each.prompt + each.target[:-1]], device=DEVICE)
+        logits = model(input_ids=fed).logits[0]
         rows = logits[-len(each.target) :].log_softmax(-1)
         scores.append(rows[range(len(each.target)), each.target])
     return scores
@@ -56,7 +62,7 @@ def plain_logprobs(model, continuations):
 def plain_greedy(model, prompt, budget, stops):
     tokens = []
     while len(tokens) < budget and not (tokens and tokens[-1] in stops):
-        logits = model(input_ids=torch.tensor([[*prompt, *tokens]])).logits
+        logits = model(input_ids=torch.tensor([[*prompt, *tokens]], device=DEVICE)).logits
         tokens.append(int(logits[0, -1].argmax()))
     return tokens
 
