@@ -4,6 +4,7 @@ PEFT's layer makes the update at the full width of the output, scales it and add
 mirrors each of those. Here only the narrow side is scaled, and the sums are part of the products.
 """
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from peft.tuners.lora import Linear as PeftLinear
 from torch import Tensor
 from torch.nn import Linear, Module
 from torch.nn.functional import linear
+
+# oneDNN rearranges the weights for each product, which only many rows pay for.
+_MANY_ROWS = 128
 
 
 def fuse_lora_layers(model: Module) -> None:
@@ -62,11 +66,31 @@ class _Lora(torch.autograd.Function):
         narrow = linear(rows, down).mul_(scale)
         ctx.save_for_backward(rows, weight, down, up, narrow)
         ctx.scale = scale
-        return linear(rows, weight, bias).addmm_(narrow, up.T)
+        return _product(rows, weight, bias).addmm_(narrow, up.T)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         rows, weight, down, up, narrow = ctx.saved_tensors
         of_narrow = (gradient @ up).mul_(ctx.scale)
-        of_rows = (gradient @ weight).addmm_(of_narrow, down) if ctx.needs_input_grad[0] else None
+        of_rows = None
+        if ctx.needs_input_grad[0]:
+            of_rows = _product(gradient, weight.T).addmm_(of_narrow, down)
         return of_rows, None, None, of_narrow.T @ rows, gradient.T @ narrow, None
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if rows.is_cpu and rows.dtype is torch.float32 and len(rows) >= _MANY_ROWS and _onednn_wins():
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+        return product
+    return linear(rows, weight, bias)
+
+
+@cache
+def _onednn_wins() -> bool:
+    """PyTorch gives float32 products to MKL, which is slow on AMD's processors with AVX-512."""
+    features = torch.cpu.get_capabilities()
+    return (
+        "AMD" in features.get("cpu_name", "")
+        and bool(features.get("avx512_f"))
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    )

@@ -89,9 +89,9 @@ def tree_logits(model: Any, tokens: Indices, positions: Indices, layout: Layout)
 
 @contextmanager
 def _last_mlp_only_for(model: Any, rows: Tensor, length: int) -> Iterator[None]:
-    """Not with gradients: checkpointing would run the layer again once the hooks are gone."""
+    """Not under checkpointing, which would run the layer again once the hooks are gone."""
     with ExitStack() as hooks:
-        if not torch.is_grad_enabled():
+        if not (torch.is_grad_enabled() and model.is_activation_checkpointing):
             decoder = model.get_decoder()
             mlp = (decoder.layers if hasattr(decoder, "layers") else decoder.h)[-1].mlp
             hooks.enter_context(mlp.register_forward_pre_hook(lambda _, given: given[0][:, rows]))
