@@ -1,0 +1,1 @@
+"""Distractors that a model makes by perturbing the reasoning behind a real order."""

@@ -1,0 +1,73 @@
+"""A question's history with its observations numbered, and the check of what a model cites."""
+
+import re
+from dataclasses import dataclass
+
+from chartground.benchmarks.prescribing.moment import Moment, Observation
+
+_MARK = re.compile(r"\[\d+\]")
+# A number is one word with its sign and decimals, so that 3 is not found in 3.1.
+_WORD = re.compile(r"[<>]|-?\d+(?:[.,]\d+)*|[^\W\d_]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """A citation that was found in the record."""
+
+    number: int
+    observation: Observation
+    # The record's own words: all of a short observation, and of a report the part that was quoted.
+    words: str
+
+    def __str__(self) -> str:
+        return f"[{self.number}] {self.words}"
+
+
+class NumberedChart:
+    """The text that the tested model will read, with `[n]` before each observation."""
+
+    def __init__(self, moment: Moment) -> None:
+        self.moment = moment
+        self._headings: list[str] = []
+        pieces, position, heading = [], 0, ""
+        for number, observation in enumerate(moment.observations, start=1):
+            start = moment.history.index(observation.text, position)
+            between = moment.history[position:start]
+            if "\n" in between or not position:
+                heading = between.rpartition("\n")[2]
+            self._headings.append(heading)
+            pieces.append(f"{between}[{number}] {observation.text}")
+            position = start + len(observation.text)
+        self.text = "".join(pieces) + moment.history[position:]
+
+    def find(self, number: int, quote: str) -> Fact | None:
+        """The observation with this number, if the quote is a run of its words."""
+        if not 1 <= number <= len(self._headings):
+            return None
+        observation, heading = self.moment.observations[number - 1], self._headings[number - 1]
+        quote = " ".join(_MARK.sub("", quote).split())
+        text = _MARK.sub("", observation.text)
+        with_heading = _holds(f"{heading} {text}", quote) and not _holds(heading, quote)
+        if not (with_heading or _holds(text, quote)):
+            return None
+        if observation.kind == "radiology":
+            return Fact(number, observation, quote)
+        # "Penicillin" alone would not say that it is an allergy.
+        return Fact(number, observation, heading + observation.text)
+
+    def is_superseded(self, fact: Fact) -> bool:
+        """Whether the test has a later result, so that this one no longer rules anything out."""
+        cited = fact.observation
+        return cited.kind == "lab" and any(
+            later.kind == "lab" and later.name == cited.name and later.text != cited.text
+            for later in self.moment.observations[fact.number :]
+        )
+
+
+def _holds(text: str, quote: str) -> bool:
+    wanted = _words(quote)
+    return bool(wanted) and f" {wanted} " in f" {_words(text)} "
+
+
+def _words(text: str) -> str:
+    return " ".join(_WORD.findall(text.casefold()))
