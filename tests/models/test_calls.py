@@ -2,7 +2,7 @@ import pytest
 from pydantic import BaseModel
 
 from chartground import InputError
-from chartground.models.calls import Failure, StoredCalls, parse_json
+from chartground.models.calls import Failure, StoredCalls, calls_file, parse_json
 from chartground.models.interface import Message, Prompt, Reply
 
 
@@ -79,3 +79,36 @@ def test_another_kind_of_file_is_left_alone(tmp_path, text):
     (tmp_path / "mine").write_text(text)
     with pytest.raises(InputError, match="line 1"):
         StoredCalls(Recorded(echo), tmp_path / "mine")
+
+
+def test_a_file_that_cannot_be_written_costs_no_call(tmp_path):
+    (tmp_path / "file").touch()
+    model = Recorded(echo)
+    with pytest.raises(InputError, match="Could not write"):
+        StoredCalls(model, tmp_path / "file" / "calls").ask(prompts("a"), "Asking")
+    assert not model.asked
+
+
+def test_calls_are_never_kept_where_the_output_would_replace_them(tmp_path):
+    assert calls_file(tmp_path / "out") == tmp_path / "out.calls.jsonl"
+    with pytest.raises(InputError, match="outside"):
+        calls_file(tmp_path / "out", tmp_path / "out" / "calls.jsonl")
+
+
+def test_usage_counts_the_replies_that_were_used_and_no_others(tmp_path):
+    def counted(messages):
+        return "ok", "reply", None, len(messages[0].content), 2
+
+    StoredCalls(Recorded(counted), tmp_path / "calls").ask(prompts("a", "unused"), "Asking")
+    with (tmp_path / "calls").open("ab") as file:
+        file.write(b"\n\0\0\0")
+    calls = StoredCalls(Recorded(counted), tmp_path / "calls")
+    calls.ask(prompts("a", "new", "new"), "Asking")
+    assert calls.usage == {"calls": 2, "input_tokens": 4, "output_tokens": 4}
+
+
+def test_a_prompt_that_is_too_long_is_not_tried_again(tmp_path):
+    model = Recorded(lambda _: ("too_long",))
+    results = StoredCalls(model, tmp_path / "calls").ask_for(prompts("a"), read_dose, "Asking")
+    assert results == [Failure("too_long", too_long=True)]
+    assert len(model.asked) == 1

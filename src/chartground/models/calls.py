@@ -29,11 +29,19 @@ class Failure:
 
     reason: str
     errored: bool = False
+    too_long: bool = False
 
 
 def calls_file(out: Path, chosen: str | Path | None = None) -> Path:
     """Beside the output and not in it, so that it outlives a build that is killed or replaced."""
-    return Path(chosen) if chosen else out.resolve().with_name(f"{out.resolve().name}.calls.jsonl")
+    target = out.resolve()
+    if not chosen:
+        return target.parent / f"{target.name}.calls.jsonl"
+    if Path(chosen).resolve().is_relative_to(target):
+        raise InputError(
+            f"--calls {chosen} would be lost when {out} is written. Choose a file outside it."
+        )
+    return Path(chosen)
 
 
 class StoredCalls:
@@ -45,6 +53,17 @@ class StoredCalls:
         self._model = model
         self._path = path
         self._stored = {reply.id: reply for reply in _read(path)}
+        self._used: set[str] = set()
+
+    @property
+    def usage(self) -> dict[str, int]:
+        """What the replies given so far cost, whether they were stored earlier or just now."""
+        replies = [self._stored[key] for key in self._used if key in self._stored]
+        return {
+            "calls": len(replies),
+            "input_tokens": sum(reply.input_tokens or 0 for reply in replies),
+            "output_tokens": sum(reply.output_tokens or 0 for reply in replies),
+        }
 
     def ask(self, prompts: Sequence[Prompt], doing: str) -> list[Reply]:
         """A reply to each prompt, in order. Put prompts that begin alike next to each other."""
@@ -54,6 +73,10 @@ class StoredCalls:
             for key, prompt in zip(keys, prompts, strict=True)
             if key not in self._stored
         }
+        self._used.update(keys)
+        if wanted:
+            # A file that can't be written is better found before a call is paid for.
+            self._append(b"")
         failed: dict[str, Reply] = {}
         with progress(doing, len(wanted)) as advance:
             for reply in self._model.answer(wanted.values(), "generate") if wanted else ():
@@ -84,7 +107,8 @@ class StoredCalls:
             asked, pending = pending, {}
             for (index, prompt), reply in zip(asked.items(), replies, strict=True):
                 if reply.status in ("errored", "too_long"):
-                    results[index] = Failure(reply.error or reply.status, reply.status == "errored")
+                    errored = reply.status == "errored"
+                    results[index] = Failure(reply.error or reply.status, errored, not errored)
                     continue
                 try:
                     if reply.status == "truncated":
@@ -99,12 +123,15 @@ class StoredCalls:
     def _store(self, reply: Reply) -> None:
         # A server can send half of a surrogate pair, which no UTF-8 file can hold.
         reply = replace(reply, text=reply.text.encode(errors="backslashreplace").decode())
+        # The newline comes first, so that a line torn by a kill does not swallow this one.
+        self._append(b"\n" + _REPLY.dump_json(reply, exclude_none=True))
+        self._stored[reply.id] = reply
+
+    def _append(self, data: bytes) -> None:
         with explaining_write_errors(self._path):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:
-                # The newline comes first, so that a line torn by a kill does not swallow this one.
-                file.write(b"\n" + _REPLY.dump_json(reply, exclude_none=True))
-        self._stored[reply.id] = reply
+                file.write(data)
 
 
 def parse_json(text: str, schema: type[Schema]) -> Schema:
@@ -130,12 +157,15 @@ def _with_correction(prompt: Prompt, reply: str, problem: str) -> Prompt:
 def _read(path: Path) -> Iterator[Reply]:
     if not path.exists():
         return
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --calls a file.")
     with open_stored(path) as file:
         for number, line in enumerate(file, start=1):
             try:
                 yield _REPLY.validate_json(line)
             except ValidationError as error:
-                begins_as_ours = _LINE_START.startswith(line.strip()[: len(_LINE_START)])
+                # A power cut can leave zeros in place of the last bytes.
+                begins_as_ours = _LINE_START.startswith(line.strip(b"\0\r\n ")[: len(_LINE_START)])
                 if not (begins_as_ours and error.errors()[0]["type"] == "json_invalid"):
                     raise InputError(
                         f"{path}, line {number}, is not a stored model call, so the file is left "
