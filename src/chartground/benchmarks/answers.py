@@ -32,14 +32,16 @@ _ABSTENTION = _pattern(
     r"(?:determined?|answer(?:ed)?|say|tell|decide|classify|judge|help|assist|provide)"
     r"|(?:not enough|insufficient) (?:information|evidence|data)|abstain|unknown)\b"
 )
-_FILLER = r"(?:[\s:=*'(\[,.!>—\u2013-]|\b(?:an?|the|as|it|it's|is|be|to|label|option|i'd|say)\b)"
+_FILLER = (
+    r"(?:[\s:=*'(\[,.!>—\u2013-]|\b(?:an?|the|as|it|it's|is|be|to|label|options?|both|i'd|say)\b)"
+)
 _ANSWER_WORD = (
-    r"(?:answer|label|classification|category|quadrant|verdict|prediction|choice|conclusion"
-    r"|best (?:fit|match|option))"
+    r"(?:answers?|label|classification|category|quadrant|verdict|prediction|choices?|conclusion"
+    r"|(?:best|correct) (?:fit|match|options?))"
 )
 _VERDICT = _pattern(
     rf"(?:\b(?<!alternative )(?<!second )(?<!first )(?<!initial ){_ANSWER_WORD}"
-    r"[\s*']{0,4}(?:[:=?—\u2013-]|is\b|(?:would|should|must) be\b|here is\b"
+    r"[\s*']{0,4}(?:[:=?—\u2013-]|is\b|are\b|(?:would|should|must) be\b|here is\b"
     r"|for th\w{1,2} statement (?:is|would be)\b)"
     r"|\b(?:correction|actually|wait|sorry|i meant?|make that|on second thoughts?|on reflection"
     r"|chang(?:e|ing) (?:my answer|that|it) to|no(?=,))\b(?:[\s,]{1,2}(?:no|should be)\b){0,2})"
@@ -47,7 +49,7 @@ _VERDICT = _pattern(
 )
 _VERDICT_AFTER = _pattern(
     r"[ *')\]]{0,4}(?:is (?:the |my )?(?:most )?(?:(?:correct|right|best|appropriate|final) )?"
-    rf"{_ANSWER_WORD}|is correct|fits best)\b"
+    rf"{_ANSWER_WORD}|(?:is|are) correct|fits best)\b"
 )
 _CONCLUSION = _pattern(
     r"\b(?:therefore|thus|hence|so|choose|pick|select|go with|falls (?:under|into|in)|leaves"
@@ -56,14 +58,16 @@ _CONCLUSION = _pattern(
 )
 _DENIED_BEFORE = _pattern(
     r"(?:\b(?:not|cannot|never|neither|nor|rather than|instead of|rul(?:es?|ing) out|unlike"
-    r"|excludes?|eliminates?|unlikely)|n't)"
+    r"|excludes?|eliminates?|unlikely|avoid(?:ing)?|except)|n't)"
     r"(?:[ *'(\[]|\b(?:an?|the|be|to|as|is|it|it's|this|that|label|option|answer|think|believe"
-    r"|classified|considered|fall|under|qualify)\b){0,14}\Z"
+    r"|classified|considered|fall|under|qualify|choose|pick|select|order|give)\b){0,14}\Z"
 )
 _DENIED_AFTER = _pattern(
-    r"[\s*')\]]{0,4}(?:(?:is|are|would be) (?:wrong|incorrect|ruled out|excluded)"
-    r"|(?:is|does|can|would) ?n[o']t (?:be )?(?:the |a )?"
-    r"(?:right|correct|apply|fit|answer|label|appropriate|applicable|accurate|possible|best)"
+    r"[\s*')\]]{0,4}(?:(?:is|are|would be) (?:also )?"
+    r"(?:wrong|incorrect|ruled out|excluded|contraindicated|inappropriate|unsafe)"
+    r"|should be avoided|(?:is|are|does|can|would|should) ?n[o']t (?:be )?(?:the |a )?"
+    r"(?:right|correct|apply|fit|answer|label|appropriate|applicable|accurate|possible|best"
+    r"|indicated|needed|given|ordered)"
     r"|would (?:require|need|mean|apply)|requires|only applies|\? ?no\b"
     r"|(?:[:\u2013—-] ?(?:no|false|incorrect)(?=[.,]|[ *]{0,4}(?:\r?\n|\Z)))|❌)"
 )
@@ -81,7 +85,7 @@ _SECOND_THOUGHT = _pattern(r"[ *')\]]{0,4}(?:looks|seems|might|may|could|would)\
 _PUNCTUATION = re.compile(r"[\s\W]*")
 _GLOSS = _pattern(r"(?:[ \t*':=,()\[\]—\u2013-]|\b(?:is|means|i\.e\.)){0,12}")
 _ALTERNATIVE = _pattern(
-    r"(?:[ \t*',/|&()\[\]\u2013-]|\b(?:or|and|to|maybe|possibly|perhaps)\b){1,16}"
+    r"(?:[ \t*',/|&()\[\]\u2013-]|\b(?:or|and|to|through|maybe|possibly|perhaps)\b){1,16}"
 )
 _LINE_START = re.compile(r"(?:\A|\n|[.!?] )[ \t*'(\[>-]*\Z")
 _LINE_END = re.compile(r"[ \t*')\].!]{0,12}(?:\r?\n|\Z)")
@@ -121,10 +125,10 @@ def without_markup(text: str) -> str:
 
 def choose_answer(text: str, found: Iterable[Mention], options: Sequence[str]) -> Reading:
     """The one answer that the text settles on, given where it names any of the options."""
-    abstentions = [Mention(*match.span(), frozenset()) for match in _ABSTENTION.finditer(text)]
     named = _join(text, sorted(found, key=lambda mention: mention.start), glosses=True)
+    abstentions = _abstentions(text, named)
     named = _join(text, _without_echo(text, named, options), glosses=False)
-    named = [mention for mention in named if not _is_denied(text, mention)]
+    named = [mention for mention in named if not is_denied(text, mention)]
     meant = _without_narrowed([mention for mention in named if not _is_supposed(text, mention)])
     chosen = _settle(text, meant, abstentions)
     if chosen is None:
@@ -134,11 +138,23 @@ def choose_answer(text: str, found: Iterable[Mention], options: Sequence[str]) -
     return Reading("unparsed" if chosen.answers else "abstained")
 
 
+def is_verdict(text: str, mention: Mention) -> bool:
+    """Whether the words around it give it as the answer, or as a correction."""
+    return bool(_VERDICT.search(_before(text, mention)) or _VERDICT_AFTER.match(text, mention.end))
+
+
+def _abstentions(text: str, named: Sequence[Mention]) -> list[Mention]:
+    """Where "None of the above" or "Unknown" is an option, naming it is an answer."""
+    taken = {position for mention in named for position in range(mention.start, mention.end)}
+    matches = (match for match in _ABSTENTION.finditer(text) if match.end() - 1 not in taken)
+    return [Mention(*match.span(), frozenset()) for match in matches]
+
+
 def _settle(text: str, named: list[Mention], abstentions: list[Mention]) -> Mention | None:
     """The strongest sign wins: a verdict or correction, then position, then emphasis."""
     everything = sorted([*named, *abstentions], key=lambda mention: mention.start)
     for mention in reversed(everything):
-        if _VERDICT.search(_before(text, mention)) or _VERDICT_AFTER.match(text, mention.end):
+        if is_verdict(text, mention):
             return mention
     if not named:
         return None
@@ -183,7 +199,7 @@ def _without_narrowed(mentions: list[Mention]) -> list[Mention]:
     return [mention for mention in mentions if mention not in narrowed]
 
 
-def _is_denied(text: str, mention: Mention) -> bool:
+def is_denied(text: str, mention: Mention) -> bool:
     before = _before(text, mention)
     return bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, mention.end))
 
@@ -213,10 +229,14 @@ def _without_echo(text: str, mentions: list[Mention], options: Sequence[str]) ->
     for mention in mentions:
         kept.append(mention)
         tail = kept[-len(echo) :]
-        if [entry.answers for entry in tail] == echo and all(
-            _PUNCTUATION.fullmatch(text, left.end, right.start)
-            or _ALTERNATIVE.fullmatch(text, left.end, right.start)
-            for left, right in pairwise(tail)
+        if (
+            echo
+            and [entry.answers for entry in tail] == echo
+            and all(
+                _PUNCTUATION.fullmatch(text, left.end, right.start)
+                or _ALTERNATIVE.fullmatch(text, left.end, right.start)
+                for left, right in pairwise(tail)
+            )
         ):
             del kept[-len(echo) :]
     return kept
