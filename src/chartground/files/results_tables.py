@@ -1,0 +1,117 @@
+"""Results tables as CSV and Markdown, in which text stays text and numbers stay numbers."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from chartground.files.errors import InputError
+from chartground.files.folders import whole_file
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+# What a spreadsheet would run as a formula, or turn into a number, date, time or truth value.
+_NOT_KEPT_AS_TEXT = re.compile(
+    r"[=+\-@#'].*|true|false"
+    rf"|(?=.*\d)(?:[\d\s.,:/%()$€£+-]|{_MONTH}|(?<=[\d.])[et](?=[\d+-])|[ap]m?\Z)+",
+    re.IGNORECASE | re.DOTALL,
+)
+# An underscore inside a word is never emphasis. Bare addresses become links unless broken.
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_BLOCK_START = re.compile(r"\A(\d{0,9})([#+=.)-])")
+
+
+class Figure(NamedTuple):
+    """A number that Markdown shows in words of its own, as 0.615 is shown as "61.5%"."""
+
+    value: float | None
+    shown: str
+
+
+Cell = str | int | float | Figure | None
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    # What a reader must know. In CSV each row has them, since rows get copied one by one.
+    notes: Sequence[str] = ()
+
+
+def to_csv(table: Table) -> str:
+    """Text is quoted, and follows an apostrophe where a spreadsheet would not keep it as text."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    notes = " ".join(table.notes)
+    rows = [[*table.header, "notes"], *([*row, notes] for row in table.rows)]
+    writer.writerows([_csv_cell(cell) for cell in (row if notes else row[:-1])] for row in rows)
+    return text.getvalue()
+
+
+def to_markdown(table: Table) -> str:
+    columns = range(len(table.header))
+    numeric = [all(not isinstance(row[at], str) for row in table.rows) for at in columns]
+    lines = [
+        [markdown_text(title) for title in table.header],
+        ["---:" if is_numeric else "---" for is_numeric in numeric],
+        *([_markdown_cell(cell) for cell in row] for row in table.rows),
+    ]
+    notes = (_BLOCK_START.sub(r"\1\\\2", markdown_text(note)) for note in table.notes)
+    body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return body + "".join(f"\n{note}\n" for note in notes)
+
+
+def markdown_text(text: str) -> str:
+    """Text on one line, which Markdown shows as it is."""
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def check_table_path(path: Path, first_column: str) -> None:
+    """Refuse, before long work, a file that would cost the user something other than a table."""
+    if path.suffix.lower() not in (".csv", ".md"):
+        raise InputError(f"{path} is not a table's name. End it in .csv or .md.")
+    if not path.exists():
+        return
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            start = file.read(200)
+    except OSError as error:
+        raise InputError(f"Could not read {path}: {error.strerror}. Name another file.") from error
+    if start and not start.startswith((f'"{first_column}",', f"| {first_column} |")):
+        raise InputError(f"{path} exists and is not such a table, so it stays. Name another file.")
+
+
+def write_table(path: Path, table: Table) -> None:
+    """CSV if the name ends in .csv, and otherwise Markdown."""
+    is_csv = path.suffix.lower() == ".csv"
+    text = to_csv(table) if is_csv else to_markdown(table)
+    # Excel reads UTF-8 only after a byte order mark.
+    encoding = "utf-8-sig" if is_csv and not text.isascii() else "utf-8"
+    with whole_file(path) as partial:
+        partial.write_bytes(text.encode(encoding, errors="replace"))
+
+
+def _csv_cell(cell: Cell) -> str | float:
+    value = cell.value if isinstance(cell, Figure) else cell
+    if isinstance(value, str):
+        plain = unicodedata.normalize("NFKC", value).strip()
+        at_risk = value.startswith(("\t", "\r", "\n")) or _NOT_KEPT_AS_TEXT.fullmatch(plain)
+        return f"'{value}" if at_risk else value
+    if value is None or not math.isfinite(value):
+        return ""
+    return value if isinstance(value, int) else float(value)
+
+
+def _markdown_cell(cell: Cell) -> str:
+    if isinstance(cell, Figure):
+        return markdown_text(cell.shown)
+    if isinstance(cell, str):
+        return markdown_text(cell)
+    if cell is None or not math.isfinite(cell):
+        return "n/a"
+    return f"{cell:,}" if isinstance(cell, int) else f"{cell:.4g}"

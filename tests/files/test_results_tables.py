@@ -1,0 +1,65 @@
+import csv
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from chartground.files.errors import InputError
+from chartground.files.results_tables import (
+    Figure,
+    Table,
+    check_table_path,
+    to_markdown,
+    write_table,
+)
+
+AT_RISK = ["=1+1", " =A1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", "\uff1d1", "0117", "1E5", "3-4"]
+AT_RISK += ["1/2", "MARCH1", "5%", "TRUE", "12:30 pm", "'quoted", "#N/A", "2024-01-02"]
+PLAIN = ["macro_f1", "T2b", "0 to 149 words", 'a, "b"\nc;=d', "Sjögren", "may", "3 or more"]
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file, quoting=csv.QUOTE_NONNUMERIC))
+
+
+def test_a_spreadsheet_keeps_text_as_text_and_numbers_as_numbers(tmp_path):
+    figures = [-0.25, np.float64(0.5), 3, Figure(0.615, "61.5%"), None, float("nan")]
+    rows = [[text, *figures] for text in AT_RISK + PLAIN]
+    write_table(tmp_path / "t.csv", Table(["=name", *"abcdef"], rows, notes=["Synthetic."]))
+    header, *found = read_csv(tmp_path / "t.csv")
+    assert header == ["'=name", *"abcdef", "notes"]
+    assert [row[0] for row in found] == [f"'{text}" for text in AT_RISK] + PLAIN
+    assert {tuple(row[1:]) for row in found} == {(-0.25, 0.5, 3, 0.615, "", "", "Synthetic.")}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a|b",
+        "*a* _b_ `c` ~~d~~",
+        "<img src=x>",
+        "![x](y)",
+        "a\\|b\\",
+        "&amp;",
+        "# a",
+        "1. a",
+        "- a",
+    ],
+)
+def test_markdown_shows_text_as_it_is(text):
+    table = Table(["name", "score"], [[text, Figure(0.5, "50.0%")]], notes=[text])
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(to_markdown(table))
+    cells = [[(part.type, part.content) for part in t.children] for t in tokens if t.children]
+    assert cells == [[("text", each)] for each in ("name", "score", text, "50.0%", text)]
+
+
+def test_only_an_earlier_table_may_be_replaced(tmp_path):
+    for name in ("t.csv", "t.md"):
+        write_table(tmp_path / name, Table(["run", "n"], [["a", 1]]))
+        check_table_path(tmp_path / name, "run")
+    (tmp_path / "paper.md").write_text("# My paper")
+    with pytest.raises(InputError, match="not such a table"):
+        check_table_path(tmp_path / "paper.md", "run")
+    with pytest.raises(InputError, match=r"\.csv or \.md"):
+        check_table_path(tmp_path / "t.xlsx", "run")
