@@ -1,0 +1,29 @@
+"""Update events about invented conditions, with only the seven required fields."""
+
+import json
+
+TOPICS = ("Quill fever", "Marsh palsy", "Amber cough")
+
+
+def event(number, topic="Quill fever", **changes):
+    word = topic.split()[0].lower()
+    return {
+        "id": f"{word}-{number}",
+        "topic": topic,
+        "scenario": f"An adult has grade {number} disease.",
+        "old": f"{word}ol {number + 1} mg",
+        "new": f"{word}ine {number + 1} mg",
+        "explanation": "A trial found fewer relapses.",
+        "source": "An invented guideline",
+    } | changes
+
+
+def events(changed=8, unchanged=4):
+    rows = [event(number, topic) for topic in TOPICS for number in range(changed)]
+    same = {"old": "rest and fluids", "new": "rest and fluids"}
+    return rows + [event(100 + n, topic, **same) for topic in TOPICS for n in range(unchanged)]
+
+
+def write_rows(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
