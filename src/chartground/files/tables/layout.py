@@ -32,7 +32,7 @@ def column_name(heading: str) -> str:
 def find_layout(path: Path, encoding: str, required: Sequence[str]) -> Layout:
     """The header is the first line that, cut at one of the delimiters, names the columns."""
     best, best_score = Layout(",", (), 0), (0, 0)
-    for layout in _possible_layouts(path, encoding):
+    for layout in possible_layouts(path, encoding):
         score = (len(set(required) & set(layout.header)), len(layout.header))
         if score > best_score:
             best, best_score = layout, score
@@ -82,7 +82,7 @@ def split_rows(lines: Lines, layout: Layout) -> Iterator[list[str]]:
         lines.start_row()
 
 
-def _possible_layouts(path: Path, encoding: str) -> Iterator[Layout]:
+def possible_layouts(path: Path, encoding: str) -> Iterator[Layout]:
     with open_lines(path, encoding, errors="replace") as lines:
         for line in islice(lines, _LINES_SEARCHED_FOR_HEADER):
             lines.start_row()
