@@ -207,3 +207,7 @@ def test_auto_takes_bfloat16_only_where_the_hardware_has_it(monkeypatch, fast, e
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0) if fast else (7, 5))
     assert choose_dtype("auto", torch.device("cpu")) == expected
     assert choose_dtype("auto", torch.device("cuda")) == expected
+
+
+def test_no_kernel_is_fetched_from_the_hub(saved):
+    assert not load(saved).model.use_kernels

@@ -132,7 +132,13 @@ def _load_weights(name: str, config: Any, device: torch.device, dtype: torch.dty
     if config.is_encoder_decoder or is_masked:
         raise ValueError(f"{config.model_type} is not a causal language model")
     loaded: Any = AutoModelForCausalLM.from_pretrained(
-        name, dtype=dtype, device_map=device, trust_remote_code=False, output_loading_info=True
+        name,
+        dtype=dtype,
+        device_map=device,
+        trust_remote_code=False,
+        # Left to itself on a GPU, Transformers fetches compiled kernels from the Hub and runs them.
+        use_kernels=False,
+        output_loading_info=True,
     )
     model, found = loaded
     # Transformers would fill them with random numbers.
