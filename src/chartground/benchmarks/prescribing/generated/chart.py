@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from chartground.benchmarks.prescribing.moment import Moment, Observation
 
 _MARK = re.compile(r"\[\d+\]")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 # A number is one word with its sign and decimals, so that 3 is not found in 3.1.
 _WORD = re.compile(r"[<>]|-?\d+(?:[.,]\d+)*|[^\W\d_]+")
 
@@ -16,7 +17,7 @@ class Fact:
 
     number: int
     observation: Observation
-    # The record's own words: all of a short observation, and of a report the part that was quoted.
+    # The record's own words: all of a short observation, and of a report the quoted sentence.
     words: str
 
     def __str__(self) -> str:
@@ -51,7 +52,9 @@ class NumberedChart:
         if not (with_heading or _holds(text, quote)):
             return None
         if observation.kind == "radiology":
-            return Fact(number, observation, quote)
+            # A whole sentence, so that "No pneumonia" can't be passed on as "pneumonia".
+            quoted = (each for each in _SENTENCE_END.split(text) if _holds(each, quote))
+            return Fact(number, observation, next(quoted, text))
         # "Penicillin" alone would not say that it is an allergy.
         return Fact(number, observation, heading + observation.text)
 

@@ -8,7 +8,7 @@ from chartground.benchmarks.prescribing.generated.chart import NumberedChart
 from chartground.benchmarks.prescribing.generated.drafts import Candidate, RealOrder
 from chartground.benchmarks.prescribing.generated.roles import Roles, load_roles
 from chartground.benchmarks.prescribing.generated.yields import Funnel, GeneratorReport, Lost
-from chartground.benchmarks.prescribing.moment import Distractor, Generated, Moment
+from chartground.benchmarks.prescribing.moment import Distractor, ErrorClass, Generated, Moment
 from chartground.benchmarks.prescribing.pool import OrderPool
 from chartground.files.hashing import seeded_rank
 from chartground.files.progress import log
@@ -80,7 +80,7 @@ def _as_distractor(candidate: Candidate) -> Distractor:
         f"{candidate.objection} (Behind {candidate.real.option}: {perturbation.chain.inference} "
         f"With the observation {perturbation.way}: {candidate.belief})"
     )
-    error = "oversight" if perturbation.way == "ignored" else "reasoning"
+    error: ErrorClass = "oversight" if perturbation.way == "ignored" else "reasoning"
     return Distractor(
         candidate.option, "generator", (perturbation.fact.observation,), inference, error
     )

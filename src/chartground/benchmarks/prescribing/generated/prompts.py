@@ -12,6 +12,8 @@ from chartground.benchmarks.prescribing.moment import Option
 from chartground.models.interface import Message, Prompt
 
 _ONLY_JSON = "Reply with one line of JSON and nothing else:"
+# Unless both fields are named, a small model puts its verdict into the reason and stops.
+_TWO_FIELDS = 'Reply with one line of JSON that has two fields, "reason" and "verdict":'
 _SUPPOSITIONS = {
     "ignored": "Suppose that the doctor had overlooked this observation",
     "altered": "Suppose that this observation had shown something different",
@@ -21,11 +23,12 @@ _SUPPOSITIONS = {
 def chain_prompt(real: RealOrder) -> Prompt:
     return _about(
         real.chart,
-        f"The doctor now orders: {real.option}\n"
-        f"Which observations explain this order? Cite 1 to {MOST_FACTS}, or none if none does. "
-        f"{_ONLY_JSON}\n"
-        '{"facts": [{"number": <its number>, "quote": "<a few of its exact words>"}], '
-        '"inference": "<one sentence on why they call for the order>"}',
+        f"Copy from the record the 1 to {MOST_FACTS} observations that call for the order below, "
+        "exactly as written (of a long report, one phrase). Give [] if none does. Reply with one "
+        "line of JSON and nothing else, as in this example about another patient:\n"
+        '{"facts": ["[31] Hemoglobin 6.4 g/dL (abnormal)"], '
+        '"inference": "The hemoglobin is low, so blood is needed."}\n\n'
+        f"Order: {real.option}",
         max_tokens=200,
     )
 
@@ -34,9 +37,9 @@ def critic_prompt(chain: Chain) -> Prompt:
     return _about(
         chain.real.chart,
         f"{_told(chain)}\n"
-        'Check this reasoning. It is "invented" if it claims something that the record does not '
-        'say, "illogical" if the order does not follow from the observations, and otherwise '
-        f'"sound". {_ONLY_JSON}\n'
+        "Does the record bear this reasoning out, and does the order follow from it? If both, it "
+        'is "sound". It is "invented" if it claims what the record does not say, and "illogical" '
+        f"if the order does not follow. {_TWO_FIELDS}\n"
         '{"reason": "<one sentence>", "verdict": "<sound, invented or illogical>"}',
     )
 
@@ -62,7 +65,7 @@ def wrongness_prompt(candidate: Candidate) -> Prompt:
         f"Observation: {candidate.perturbation.fact}\n"
         'The order is "wrong" if this observation, read with the whole record, rules it out for '
         'this patient now. It is "acceptable" if a careful doctor might still write it. '
-        f"{_ONLY_JSON}\n"
+        f"{_TWO_FIELDS}\n"
         '{"reason": "<one sentence>", "verdict": "<wrong or acceptable>"}',
     )
 

@@ -1,10 +1,12 @@
 """The schema of each reply. A reply that breaks it is sent back with the reason."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints, model_validator
 
 MOST_FACTS = 3
+_CITATION = re.compile(r"(?P<heading>[^\[]*)\[(?P<number>\d+)\](?P<words>.+)", re.DOTALL)
 
 
 def _not_the_placeholder(value: object) -> object:
@@ -14,7 +16,7 @@ def _not_the_placeholder(value: object) -> object:
 
 
 def _bare(value: object) -> object:
-    """Without the capitals, stop or brackets that models add to a verdict or a number."""
+    """Without the capitals, stop or brackets that models add to a verdict."""
     return value.strip("[]. ").lower() if isinstance(value, str) else value
 
 
@@ -26,8 +28,15 @@ Text = Annotated[
 
 
 class Citation(BaseModel):
-    number: Annotated[int, BeforeValidator(_bare)]
+    number: int
     quote: Text
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_copied_line(cls, value: object) -> object:
+        if not (isinstance(value, str) and (found := _CITATION.fullmatch(value))):
+            raise ValueError("give the observation's number in brackets, then its exact words")
+        return {"number": found["number"], "quote": f"{found['heading']}{found['words']}"}
 
 
 class ChainReply(BaseModel):
