@@ -1,9 +1,11 @@
 """Small training runs, and ways to compare what they made."""
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
 from chartground import train
+from chartground.training.loop import Loop
 from tests.support.tiny_models import DEVICE
 
 # Large enough that a few steps move the weights well beyond the tests' tolerances.
@@ -23,3 +25,20 @@ def flags(**settings):
 def weights(adapter):
     stored = load_file(adapter / "adapter_model.safetensors")
     return torch.cat([stored[name].flatten() for name in sorted(stored)])
+
+
+class Stop(Exception):
+    pass
+
+
+def interrupted(before_step, *arguments, **settings):
+    take = Loop._take
+
+    def take_or_stop(loop, step):
+        if step.number == before_step:
+            raise Stop
+        take(loop, step)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Stop):
+        patch.setattr(Loop, "_take", take_or_stop)
+        quick_train(*arguments, checkpoint_seconds=0, **settings)

@@ -21,7 +21,7 @@ from chartground.training.processes import Processes
 from chartground.training.references import References
 from chartground.training.sft import Sft
 from tests.support.commands import SLOW_MACHINE_SECONDS, launched
-from tests.support.training import flags, quick_train, weights
+from tests.support.training import flags, interrupted, quick_train, weights
 
 # The process kills itself, as a test that watched for the moment could miss it on a busy machine.
 KILLED_IN_STEP_FIVE = """
@@ -37,23 +37,6 @@ def take_and_die(loop, step, take=Loop._take):
 Loop._take = take_and_die
 main()
 """
-
-
-class Stop(Exception):
-    pass
-
-
-def interrupted(before_step, *arguments, **settings):
-    take = Loop._take
-
-    def take_or_stop(loop, step):
-        if step.number == before_step:
-            raise Stop
-        take(loop, step)
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(Stop):
-        patch.setattr(Loop, "_take", take_or_stop)
-        quick_train(*arguments, checkpoint_seconds=0, **settings)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -34,6 +34,10 @@ DropTooLong = Annotated[
 ]
 
 
+def _for_ttra(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Test-time alignment")
+
+
 @contextmanager
 def exit_if_diverged() -> Iterator[None]:
     try:
@@ -45,7 +49,7 @@ def exit_if_diverged() -> Iterator[None]:
 
 @app.command("train")
 def train_command(
-    method: Annotated[str, typer.Argument(metavar="METHOD", help="sft, dpo or corfu.")],
+    method: Annotated[str, typer.Argument(metavar="METHOD", help="sft, dpo, corfu or ttra.")],
     benchmark: BenchmarkFolder,
     model: LocalModelName,
     out: Annotated[Path, typer.Option(metavar="ADAPTER", help="The adapter folder to write.")],
@@ -54,10 +58,13 @@ def train_command(
         typer.Option(metavar="DIR", help="Start from this adapter. It is also the reference."),
     ] = None,
     epochs: Annotated[int | None, typer.Option(help="[default: 3 for sft, else 1]")] = None,
-    max_steps: Annotated[int | None, typer.Option(help="Take at most this many steps.")] = None,
+    max_steps: Annotated[
+        int | None, typer.Option(help="Take at most this many steps; for ttra, in each stage.")
+    ] = None,
     batch_size: BatchSize = None,
     learning_rate: Annotated[
-        float | None, typer.Option(help="The peak rate. [default: 1e-3 for sft, else 5e-5]")
+        float | None,
+        typer.Option(help="The peak rate. [default: 1e-3 for sft, 5e-4 for ttra, else 5e-5]"),
     ] = None,
     optimizer: Annotated[
         str | None, typer.Option(help="adamw or muon. [default: muon for sft, else adamw]")
@@ -74,13 +81,38 @@ def train_command(
     pairing: Annotated[
         str | None, typer.Option(help="q2, q3, q4, mixed or curriculum. [default: q2]")
     ] = None,
-    beta: Beta = None,
+    beta: Annotated[
+        float | None,
+        typer.Option(
+            help="The scale of the margin [default: 0.1], or for ttra the weight of the divergence "
+            "from the starting model [default: 0]."
+        ),
+    ] = None,
     penalty: Annotated[
         float | None, typer.Option("--lambda", help="CoRFu's penalty. [default: 0.5]")
     ] = None,
+    stage: Annotated[
+        str | None,
+        _for_ttra("1 (one labelled example), 2 (the test prompts) or both. [default: both]"),
+    ] = None,
+    example: Annotated[
+        Path | None,
+        _for_ttra("A JSON object: an item and its context. [default: from train]", metavar="FILE"),
+    ] = None,
+    example_steps: Annotated[int | None, _for_ttra("The steps of stage 1. [default: 10]")] = None,
+    samples: Annotated[int | None, _for_ttra("Replies drawn for a prompt. [default: 8]")] = None,
+    max_tokens: Annotated[
+        int | None, _for_ttra("The longest reply. [default: the benchmark's]")
+    ] = None,
+    choices: Annotated[
+        bool, _for_ttra("List the possible answers, as `eval --choices` does.", "--choices")
+    ] = False,
     validation: Annotated[
-        bool, typer.Option(help="Validate each epoch and keep the best, or keep the last.")
-    ] = True,
+        bool | None,
+        typer.Option(
+            help="Validate each epoch and keep the best, or keep the last. On but for ttra."
+        ),
+    ] = None,
     keep_epochs: Annotated[
         bool, typer.Option("--keep-epochs", help="Keep each epoch's adapter in ADAPTER/epochs.")
     ] = False,
@@ -98,7 +130,7 @@ def train_command(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Fine-tune a LoRA adapter with SFT, DPO or CoRFu. The same command again resumes."""
+    """Fine-tune a LoRA adapter with SFT, DPO, CoRFu or TTRA. The same command again resumes."""
     from chartground.training.train import train
 
     with exit_if_diverged():
@@ -121,6 +153,12 @@ def train_command(
             pairing=pairing,
             beta=beta,
             penalty=penalty,
+            stage=stage,
+            example=example,
+            example_steps=example_steps,
+            samples=samples,
+            max_tokens=max_tokens,
+            choices=choices,
             validation=validation,
             keep_epochs=keep_epochs,
             drop_too_long=drop_too_long,
@@ -143,6 +181,7 @@ def train_command(
 def _print_training(training: "Training", benchmark: Path) -> None:
     from chartground.benchmarks.folder import load_benchmark
     from chartground.evaluation.wording import percent
+    from chartground.models.adapter import SAW_TEST_PROMPTS
 
     metrics = load_benchmark(benchmark).kind.metric_info
     shown = {name: info.title for name, info in metrics.items() if info.headline}
@@ -159,5 +198,10 @@ def _print_training(training: "Training", benchmark: Path) -> None:
         f"Wrote {training.adapter}: the adapter of epoch {manifest.kept_epoch}, "
         f"after step {manifest.kept_step} of {len(training.log)}."
     )
+    if manifest.method == "ttra":
+        flags = "--mode generate" + " --choices" * bool(manifest.settings["choices"])
+        print_text(f"To ask the model as it was aligned, pass {flags} to eval.")
+    if manifest.saw_test_prompts:
+        print_text(f"This model {SAW_TEST_PROMPTS}")
     if manifest.sensitivity == "restricted":
         print_text("The adapter is restricted: weights can memorise the records they learn from.")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import torch
 from peft import PeftModel
@@ -16,6 +17,7 @@ from chartground.files.progress import log, progress
 from chartground.models.adapter import AdapterManifest, TrainingLogEntry
 from chartground.models.local.encoding import Continuation
 from chartground.models.local.scoring import target_logprobs
+from chartground.training.commentary import Commentary
 from chartground.training.errors import TrainingDiverged
 from chartground.training.lora import Weights, copy_weights, set_weights, trainable
 from chartground.training.method import Method
@@ -30,12 +32,13 @@ from chartground.training.workspace import Checkpoint, Workspace
 class Loop:
     job: Job
     model: PeftModel
-    method: Method
-    steps: Sequence[Step]
+    method: Method[Any]
+    steps: Sequence[Step[Any]]
     validate: Callable[[], dict[str, float | None]] | None
     manifest: AdapterManifest
     workspace: Workspace
     processes: Processes
+    commentary: Commentary = field(default_factory=Commentary)
     entries: list[TrainingLogEntry] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -55,6 +58,7 @@ class Loop:
                 advance(1)
                 if step.ends_epoch:
                     self._end_epoch(step)
+        self.commentary.closing(self.entries)
         return self.entries
 
     def _resume(self) -> None:
@@ -64,7 +68,7 @@ class Loop:
             self.entries = checkpoint.entries
             log.info("Resuming after step %d of %d.", len(self.entries), len(self.steps))
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: Step[Any]) -> None:
         figures = self._accumulate(step)
         norm = clip_grad_norm_(self._parameters, self.job.settings.clip).item()
         if not (math.isfinite(figures["loss"]) and math.isfinite(norm)):
@@ -73,25 +77,33 @@ class Loop:
         # Only now are the weights known to be good, so only now are they saved.
         self._last_good = copy_weights(self.model)
         self.processes.from_first(self._checkpoint_if_due)
-        rate = learning_rate(step.number, len(self.steps), self.job.settings)
+        stage, place, total = step.in_stage or (None, step.number, len(self.steps))
+        if place == 1:
+            self._optimizer.state.clear()
+        rate = learning_rate(place, total, self.job.settings)
         self._optimizer.param_groups[0]["lr"] = rate
         self._optimizer.step()
         self._optimizer.zero_grad()
-        figures |= {"learning_rate": rate, "gradient_norm": norm}
+        figures |= {"stage": stage, "learning_rate": rate, "gradient_norm": norm}
         self.entries.append(
             TrainingLogEntry.model_validate({"step": step.number, "epoch": step.epoch, **figures})
         )
+        self.entries[-1] = self.commentary.last_step(self.entries)
 
-    def _accumulate(self, step: Step) -> dict[str, float]:
+    def _accumulate(self, step: Step[Any]) -> dict[str, Any]:
         """The sum is the same, however the step's charts fall to processes and passes."""
         parts = []
         for charts in passes(self.processes.share(step.charts)):
             loss, figures = self.method.loss(self.model, charts, step.charts)
-            loss.backward()
+            if loss.requires_grad:
+                loss.backward()
             parts.append({"loss": loss.item(), **figures})
         self.processes.sum_gradients(self._parameters)
         parts = self.processes.gather(parts)
-        return {name: sum(part[name] for part in parts) for name in parts[0]}
+        return {
+            name: sum((part[name] for part in parts), start=type(first)())
+            for name, first in parts[0].items()
+        }
 
     def _checkpoint_if_due(self) -> None:
         if self.entries and time.monotonic() >= self._checkpoint_due:
@@ -99,14 +111,13 @@ class Loop:
             self.workspace.write_checkpoint(Checkpoint(self._last_good, state, self.entries))
             self._checkpoint_due = time.monotonic() + self.job.checkpoint_seconds
 
-    def _end_epoch(self, step: Step) -> None:
+    def _end_epoch(self, step: Step[Any]) -> None:
         if step is self.steps[-1] and not self._scores_are_finite(step):
             raise self._diverged(f"The model's scores are not finite after step {step.number}")
         if self.validate:
             self.entries[-1] = self.entries[-1].model_copy(update={"validation": self.validate()})
             self._checkpoint_due = 0
-        losses = [entry.loss for entry in self.entries if entry.epoch == step.epoch]
-        summary = f"Epoch {step.epoch}: mean loss {sum(losses) / len(losses):.4f}"
+        summary = self.commentary.epoch([e for e in self.entries if e.epoch == step.epoch])
         for name, value in islice((self.entries[-1].validation or {}).items(), 1):
             summary += f", validation {name} {percent(value)}"
         log.info("%s.", summary)
@@ -116,7 +127,7 @@ class Loop:
         )
 
     @torch.no_grad()
-    def _scores_are_finite(self, step: Step) -> bool:
+    def _scores_are_finite(self, step: Step[Any]) -> bool:
         """No later step checks the last update. A few tokens are enough to show ruined weights."""
         whole = step.charts[0].continuations()[0]
         ending = Continuation(whole.prompt[-8:], whole.target)

@@ -30,3 +30,32 @@ def corfu_loss(margins: Tensor, penalty: float) -> Tensor:
         raise ValueError(f"penalty must be 0 or more, but is {penalty}")
     loss = -logsigmoid(margins).mean()
     return loss + penalty * margins.clamp(max=0).square().mean() if penalty else loss
+
+
+def group_advantages(rewards: Sequence[float]) -> Tensor:
+    """Each reward less its group's mean, in standard deviations. Equal rewards give zeros."""
+    values = torch.tensor(rewards, dtype=torch.float32)
+    return (values - values.mean()) / (values.std() + 1e-4)
+
+
+def grpo_loss(
+    token_logprobs: Sequence[Tensor],
+    advantages: Tensor,
+    reference: Sequence[Tensor] | None = None,
+    beta: float = 0.0,
+) -> Tensor:
+    """GRPO's loss on one group: the mean over its replies of the mean over their tokens.
+
+    The model that drew the replies is the one that is updated, once. So the probability ratio is 1,
+    and only its gradient counts: GRPO's clip would never bind.
+    """
+    losses = []
+    for place, logprobs in enumerate(token_logprobs):
+        ratio = (logprobs - logprobs.detach()).exp()
+        cost = -advantages[place].item()
+        if reference is None:
+            losses.append((ratio * cost).mean())
+        else:
+            gap = reference[place] - logprobs
+            losses.append((ratio * (cost + beta * (gap.exp() - gap - 1))).mean())
+    return torch.stack(losses).mean()

@@ -4,8 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from chartground.files.hashing import seeded_rank
+from chartground.models.local.encoding import Continuation
 from chartground.training.examples import ChartExamples
 from chartground.training.settings import Settings
 
@@ -14,16 +16,36 @@ Batch = tuple[ChartExamples, ...]
 _TOKENS_IN_A_PASS = 1536
 
 
+class Unit(Protocol):
+    """A chart with all that is learnt from it. It goes through the model whole."""
+
+    def token_count(self) -> int: ...
+
+    def continuations(self) -> list[Continuation]: ...
+
+
+Chart = TypeVar("Chart", bound=Unit)
+
+
+class InStage(NamedTuple):
+    """A step's place, in a run whose stages each have their own schedule and optimiser."""
+
+    stage: int
+    place: int
+    steps: int
+
+
 @dataclass(frozen=True, slots=True)
-class Step:
+class Step(Generic[Chart]):
     number: int
     epoch: int
-    charts: Batch
+    charts: tuple[Chart, ...]
     ends_epoch: bool
+    in_stage: InStage | None = None
 
 
-def plan_steps(charts: Sequence[ChartExamples], settings: Settings) -> list[Step]:
-    steps: list[Step] = []
+def plan_steps(charts: Sequence[ChartExamples], settings: Settings) -> list[Step[ChartExamples]]:
+    steps: list[Step[ChartExamples]] = []
     for epoch in range(1, settings.epochs + 1):
         stages = _stages(charts, epoch, settings)
         if settings.max_steps is not None:
@@ -36,13 +58,13 @@ def plan_steps(charts: Sequence[ChartExamples], settings: Settings) -> list[Step
     return steps
 
 
-def charts_in(steps: Sequence[Step]) -> list[ChartExamples]:
+def charts_in(steps: Sequence[Step[Chart]]) -> list[Chart]:
     return list(dict.fromkeys(chart for step in steps for chart in step.charts))
 
 
-def passes(charts: Iterable[ChartExamples]) -> list[list[ChartExamples]]:
+def passes(charts: Iterable[Chart]) -> list[list[Chart]]:
     """Short charts go through the model together, and so share their instruction."""
-    grouped: list[list[ChartExamples]] = []
+    grouped: list[list[Chart]] = []
     room = 0
     for chart in charts:
         if chart.token_count() > room:

@@ -1,7 +1,6 @@
 """One training run, from the benchmark folder to the adapter folder."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -11,7 +10,7 @@ from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.kind import Kind
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
-from chartground.files.hashing import hash_file, hash_value
+from chartground.files.hashing import hash_file
 from chartground.files.progress import log
 from chartground.files.provenance import strictest
 from chartground.models.adapter import (
@@ -23,39 +22,38 @@ from chartground.models.adapter import (
 )
 from chartground.models.local.loading import LoadedModel
 from chartground.models.processes import together
-from chartground.training.corfu import Corfu
-from chartground.training.examples import ChartExamples, Example, encode_charts, items_by_chart
 from chartground.training.loop import Loop
 from chartground.training.lora import load_for_training, lora_shape
-from chartground.training.method import Method
+from chartground.training.method import Plan
 from chartground.training.processes import Processes
 from chartground.training.references import References
-from chartground.training.schedule import Step, charts_in, plan_steps
-from chartground.training.settings import CorfuSettings, Job
-from chartground.training.sft import Sft
+from chartground.training.schedule import charts_in
+from chartground.training.settings import Job, TtraSettings
+from chartground.training.supervision import Supervision
+from chartground.training.ttra.plan import Alignment
 from chartground.training.validation import Validation
 from chartground.training.workspace import Workspace, differences
 
 
 def run_session(job: Job, benchmark: Benchmark) -> tuple[AdapterManifest, list[TrainingLogEntry]]:
     processes = Processes(job.options.device)
-    method = _method(job, benchmark.kind)
+    make_plan = _planner(job, benchmark)
     with closing(Workspace(job.out, overwrite=job.overwrite)) as workspace, _explaining_memory(job):
         _check_start_is_safe(job, workspace)
         processes.from_first(workspace.open)
         # One machine may take an hour longer than another to fetch the model.
         with together():
             loaded = load_for_training(job)
-            charts, dropped = _read_charts(job, benchmark, method, loaded)
+            plan = make_plan(loaded)
             validate = _validation(job, benchmark, loaded, processes)
-            steps = plan_steps(charts, job.settings)
-            manifest = _manifest(job, benchmark, loaded, steps, dropped)
+            manifest = _manifest(job, benchmark, loaded, plan)
         _check_all_agree(manifest, processes)
         processes.from_first(lambda: workspace.begin(manifest))
-        _announce(manifest, job, processes)
+        _announce(plan, job, processes)
         references = References(loaded, job.references or workspace.references, processes)
-        method.prepare(charts_in(steps), references)
-        loop = Loop(job, loaded.model, method, steps, validate, manifest, workspace, processes)
+        plan.method.prepare(charts_in(plan.steps), references)
+        work = (plan.method, plan.steps, validate)
+        loop = Loop(job, loaded.model, *work, manifest, workspace, processes, plan.commentary)
         entries = loop.run()
         kept = best_epoch(entries, benchmark.kind)
         keep_epochs = job.settings.keep_epochs
@@ -78,10 +76,11 @@ def best_epoch(entries: Sequence[TrainingLogEntry], kind: Kind[Any]) -> Training
     return entries[max(ranked)[1] if ranked else -1]
 
 
-def _method(job: Job, kind: Kind[Any]) -> Method:
-    method = Corfu(kind, job.settings) if isinstance(job.settings, CorfuSettings) else Sft(kind)
-    method.examples([], {})  # Refuses an unknown choice before the model is loaded.
-    return method
+def _planner(job: Job, benchmark: Benchmark) -> Callable[[LoadedModel], Plan]:
+    """Refuses what it can before the model is loaded."""
+    if isinstance(job.settings, TtraSettings):
+        return Alignment(job.settings, job.example, benchmark).plan
+    return Supervision(job.settings, benchmark).plan
 
 
 @contextmanager
@@ -122,29 +121,6 @@ def _check_start_is_safe(job: Job, workspace: Workspace) -> None:
             )
 
 
-def _read_charts(
-    job: Job, benchmark: Benchmark, method: Method, loaded: LoadedModel
-) -> tuple[list[ChartExamples], Counter[str]]:
-    items = items_by_chart(benchmark, "train")
-    dropped: Counter[str] = Counter()
-
-    def examples() -> Iterator[tuple[str, list[Example]]]:
-        for chart_id, chart_items in items.items():
-            if not (found := method.examples(chart_items, benchmark.contexts)):
-                dropped["charts with no example for these settings"] += 1
-            yield chart_id, found
-
-    drop = job.settings.drop_too_long
-    charts = list(encode_charts(examples(), len(items), loaded, dropped, drop_too_long=drop))
-    if not charts:
-        reasons = "; ".join(f"{count} {reason}" for reason, count in dropped.items())
-        raise InputError(
-            f"{benchmark.path / 'train.jsonl'} gives nothing to train on ({reasons or 'no items'})."
-            " Build a benchmark with a larger train split, or change the settings."
-        )
-    return charts, dropped
-
-
 def _validation(
     job: Job, benchmark: Benchmark, loaded: LoadedModel, processes: Processes
 ) -> Validation | None:
@@ -157,22 +133,16 @@ def _validation(
     return validation
 
 
-def _manifest(
-    job: Job,
-    benchmark: Benchmark,
-    loaded: LoadedModel,
-    steps: Sequence[Step],
-    dropped: Counter[str],
-) -> AdapterManifest:
-    charts, start = charts_in(steps), job.options.adapter
+def _manifest(job: Job, benchmark: Benchmark, loaded: LoadedModel, plan: Plan) -> AdapterManifest:
+    start = job.options.adapter
     earlier = read_adapter_manifest(start) if start else None
-    files = ["train.jsonl", *(["validation.jsonl"] if job.settings.validation else [])]
-    inputs = {name: hash_file(benchmark.path / name) for name in files}
-    inputs["training tokens"] = hash_value([chart.token_hash() for chart in charts], length=64)
-    inputs |= loaded.identity
+    inputs = {**plan.inputs, **loaded.identity}
+    if job.settings.validation:
+        inputs["validation.jsonl"] = hash_file(benchmark.path / "validation.jsonl")
     if start and earlier:
         inputs[START_MANIFEST] = hash_file(start / MANIFEST)
     settings = job.settings.model_dump() | lora_shape(loaded.model)
+    unaligned = (earlier and earlier.unaligned_adapter) or loaded.identity["adapter"]
     return AdapterManifest(
         method=job.method,
         base_model=job.model,
@@ -184,18 +154,16 @@ def _manifest(
         ),
         benchmark=str(benchmark.path),
         start_adapter=str(start) if start else None,
-        counts={
-            "charts": len({chart.id for chart in charts}),
-            "examples": sum(len(chart.examples) for chart in charts),
-            "steps": len(steps),
-        },
-        dropped=dict(dropped),
+        saw_test_prompts=bool(earlier and earlier.saw_test_prompts),
+        unaligned_adapter=unaligned if isinstance(job.settings, TtraSettings) else None,
+        counts={**plan.counts, "steps": len(plan.steps)},
+        dropped=dict(plan.dropped),
     )
 
 
-def _announce(manifest: AdapterManifest, job: Job, processes: Processes) -> None:
-    log.info("Training on %(examples)d examples of %(charts)d charts.", manifest.counts)
-    for reason, count in manifest.dropped.items():
+def _announce(plan: Plan, job: Job, processes: Processes) -> None:
+    log.info("%s", plan.commentary.opening(plan.counts))
+    for reason, count in plan.dropped.items():
         log.warning("Left out: %d %s.", count, reason)
     if job.settings.batch_size % processes.count:
         log.warning(

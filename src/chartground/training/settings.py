@@ -56,10 +56,28 @@ class DpoSettings(CorfuSettings, frozen=True):
     penalty: float = Field(default=0.0, ge=0, le=0)
 
 
+class TtraSettings(Settings, frozen=True):
+    """`epochs` and `batch_size` are stage 2's. `max_steps` caps each stage."""
+
+    epochs: int = Field(default=1, ge=1)
+    learning_rate: float = Field(default=5e-4, gt=0)
+    # It would choose among the weights by labels, which alignment is meant to do without.
+    validation: bool = False
+    stage: Literal["1", "2", "both"] = "both"
+    example_steps: int = Field(default=10, ge=1)
+    samples: int = Field(default=8, ge=2)
+    # None leaves the length of a reply to the benchmark.
+    max_tokens: int | None = Field(default=None, ge=1)
+    # The weight of the divergence from the starting model.
+    beta: float = Field(default=0.0, ge=0)
+    choices: bool = False
+
+
 METHOD_SETTINGS: dict[str, type[Settings]] = {
     "sft": SftSettings,
     "dpo": DpoSettings,
     "corfu": CorfuSettings,
+    "ttra": TtraSettings,
 }
 
 
@@ -77,6 +95,8 @@ class Job:
     overwrite: bool = False
     # Runs that start from the same model can share its reference scores through this folder.
     references: Path | None = None
+    # The labelled example of test-time alignment, in place of one from the train split.
+    example: Path | None = None
 
 
 def choose_settings(method: str, **chosen: Any) -> Settings:

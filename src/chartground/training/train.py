@@ -42,7 +42,13 @@ def train(
     pairing: str | None = None,
     beta: float | None = None,
     penalty: float | None = None,
-    validation: bool = True,
+    stage: int | str | None = None,
+    example: str | Path | None = None,
+    example_steps: int | None = None,
+    samples: int | None = None,
+    max_tokens: int | None = None,
+    choices: bool = False,
+    validation: bool | None = None,
     keep_epochs: bool = False,
     drop_too_long: bool = False,
     seed: int = 0,
@@ -53,9 +59,10 @@ def train(
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     overwrite: bool = False,
 ) -> Training:
-    """Train a LoRA adapter with `sft`, `dpo` or `corfu`. The same call again resumes.
+    """Train a LoRA adapter with `sft`, `dpo`, `corfu` or `ttra`. The same call again resumes.
 
     None takes the method's default. `penalty` is CoRFu's lambda, and `batch_size` counts charts.
+    `stage`, `example`, `example_steps`, `samples`, `max_tokens` and `choices` are for `ttra`.
     A loss that is not finite raises `TrainingDiverged`.
     """
     settings = choose_settings(
@@ -73,11 +80,18 @@ def train(
         pairing=pairing and pairing.lower(),
         beta=beta,
         penalty=penalty,
+        stage=None if stage is None else str(stage),
+        example_steps=example_steps,
+        samples=samples,
+        max_tokens=max_tokens,
+        choices=choices or None,
         validation=validation,
         keep_epochs=keep_epochs,
         drop_too_long=drop_too_long,
         seed=seed,
     )
+    if example is not None and getattr(settings, "stage", "2") == "2":
+        raise InputError("Only stage 1 of `train ttra` has an --example. Leave it out.")
     start = None if adapter is None else Path(adapter)
     options = ModelOptions(adapter=start, device=device, dtype=dtype, max_context=max_context)
     job = Job(
@@ -89,8 +103,9 @@ def train(
         gradient_checkpointing=gradient_checkpointing,
         checkpoint_seconds=checkpoint_seconds,
         overwrite=overwrite,
+        example=None if example is None else Path(example),
     )
-    return run_job(job, load_benchmark(benchmark))
+    return run_job(job, load_benchmark(benchmark).asked_with(["choices"] if choices else []))
 
 
 def run_job(job: Job, benchmark: Benchmark) -> Training:

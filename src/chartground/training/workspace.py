@@ -16,13 +16,14 @@ from chartground.files.stored import read_manifest, write_json, write_lines
 from chartground.models.adapter import FORMAT_VERSION, LOG, AdapterManifest, TrainingLogEntry
 from chartground.training.lora import Weights, save_peft_files
 from chartground.training.settings import EPOCHS, flag_name
+from chartground.training.ttra.signs import idle_groups
 
 _MARKER = ".chartground-training"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The state after the last step in `entries`. Nothing else is needed: no step is random."""
+    """The state after the last step in `entries`. No random state is needed: steps have seeds."""
 
     weights: Weights
     optimizer: dict[str, Any]
@@ -118,7 +119,7 @@ class Workspace:
         """Write the model's adapter as it stands after the last of `entries`."""
         with whole_folder(folder, overwrite=True) as partial:
             save_peft_files(model, partial)
-            write_json(partial / MANIFEST, _after(entries[-1], manifest))
+            write_json(partial / MANIFEST, _after(entries, manifest))
             write_lines(partial / LOG, entries)
 
     def publish(
@@ -130,7 +131,7 @@ class Workspace:
         keep_epochs: bool,
     ) -> AdapterManifest:
         """Make one epoch's adapter the result, with the log of the whole run."""
-        manifest = _after(kept, manifest)
+        manifest = _after(entries[: kept.step], manifest)
         with whole_folder(self._out, overwrite=self._overwrite) as partial:
             shutil.copytree(self.epoch_folder(kept.epoch), partial, dirs_exist_ok=True)
             write_json(partial / MANIFEST, manifest)
@@ -155,9 +156,18 @@ class Workspace:
         (self.folder / MANIFEST).unlink()
 
 
-def _after(entry: TrainingLogEntry, manifest: AdapterManifest) -> AdapterManifest:
-    kept = {"kept_epoch": entry.epoch, "kept_step": entry.step, "validation": entry.validation}
-    return manifest.model_copy(update=kept)
+def _after(entries: list[TrainingLogEntry], manifest: AdapterManifest) -> AdapterManifest:
+    """The manifest of the weights that these steps made."""
+    last = entries[-1]
+    return manifest.model_copy(
+        update={
+            "kept_epoch": last.epoch,
+            "kept_step": last.step,
+            "validation": last.validation,
+            "saw_test_prompts": manifest.saw_test_prompts or last.stage == 2,
+            "counts": manifest.counts | idle_groups(entries),
+        }
+    )
 
 
 def differences(begun: AdapterManifest, asked: AdapterManifest) -> list[str]:

@@ -77,6 +77,11 @@ class Encoder:
         # Some models' think tags are special tokens, so those are kept.
         return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
+    def reply_text(self, opening: Opening, tokens: Sequence[int]) -> str:
+        """What generated tokens say, less the one that stopped them."""
+        stopped = bool(tokens) and tokens[-1] in self.stop_tokens
+        return opening.open_thought + self.decode(tokens[:-1] if stopped else tokens)
+
     def render(self, messages: Sequence[Message], **switches: bool) -> str:
         """The prompt as text. Raises TemplateError if the template refuses the messages."""
         turns = [Message(role, self._escape(content)) for role, content in messages]

@@ -10,7 +10,7 @@ from jinja2 import TemplateError
 from chartground.files.errors import InputError
 from chartground.models.interface import Mode, ModelOptions, Reply, Request
 from chartground.models.local.encoding import Continuation, Opening
-from chartground.models.local.generation import Generated, generate
+from chartground.models.local.generation import Generated, generate, not_training
 from chartground.models.local.loading import LoadedModel, load_causal_model
 from chartground.models.local.scoring import target_logprobs
 
@@ -48,17 +48,10 @@ class LocalModel:
 
     @torch.no_grad()
     def _answer_batch(self, batch: Sequence[Request], mode: Mode) -> list[Reply]:
-        # A trainer validates between steps, and must get its model back as it was.
-        training = [module for module in self._loaded.model.modules() if module.training]
-        for module in training:
-            module.training = False
-        try:
+        with not_training(self._loaded.model):
             if mode == "likelihood":
                 return _encode_and_run(batch, self._encode_choices, self._choose)
             return _encode_and_run(batch, self._encode_opening, self._generate)
-        finally:
-            for module in training:
-                module.training = True
 
     def _encode_choices(self, request: Request) -> list[Continuation] | Reply:
         prompt = request.prompt
@@ -108,11 +101,11 @@ class LocalModel:
         length, tokens, status = len(opening.tokens), generated.tokens, generated.status
         if status == "errored":
             return Reply(request.id, status, input_tokens=length, error=_NOT_FINITE)
-        text = self._loaded.encoder.decode(tokens[:-1] if status == "ok" else tokens)
+        text = self._loaded.encoder.reply_text(opening, tokens)
         return Reply(
             request.id,
             status or "truncated",
-            opening.open_thought + text,
+            text,
             input_tokens=length,
             output_tokens=len(tokens),
         )

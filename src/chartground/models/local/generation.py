@@ -1,6 +1,7 @@
-"""Greedy generation. A chart is computed once, and its branches are decoded together."""
+"""Greedy or sampled generation. A chart is computed once, and its branches decoded together."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +24,8 @@ class Generated:
     """`tokens` ends with the stop token if there was one. `errored` means non-finite logits."""
 
     budget: int
+    # A sampled reply has its own random numbers, so those decoded beside it can't change it.
+    random: np.random.Generator | None = None
     tokens: list[int] = field(default_factory=list)
     status: Status | None = None
 
@@ -36,12 +39,34 @@ class Generated:
             self.status = "truncated"
 
 
+@contextmanager
+def not_training(model: Any) -> Iterator[None]:
+    """A trainer samples and validates between steps, and must get its model back as it was."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
 @torch.no_grad()
 def generate(
-    model: Any, prompts: Sequence[Tokens], budgets: Sequence[int], stop_tokens: Collection[int]
+    model: Any,
+    prompts: Sequence[Tokens],
+    budgets: Sequence[int],
+    stop_tokens: Collection[int],
+    seeds: Sequence[int] | None = None,
 ) -> list[Generated]:
-    """The likeliest next token, again and again, up to a stop token or the prompt's budget."""
-    replies = [Generated(budget) for budget in budgets]
+    """The likeliest next token, again and again, up to a stop token or the prompt's budget.
+
+    With a seed for each prompt, tokens are drawn at temperature 1 instead. A prompt that is given
+    several times is still computed once.
+    """
+    randoms = [None] * len(budgets) if seeds is None else map(np.random.default_rng, seeds)
+    replies = [Generated(*each) for each in zip(budgets, randoms, strict=True)]
     if not can_pack(model):
         for prompt, reply in zip(prompts, replies, strict=True):
             _decode_alone(unwrapped(model), prompt, reply, stop_tokens)
@@ -73,8 +98,7 @@ def _decode_tree(
     tokens, positions, size = tree.tokens, tree.positions, len(tree)
     while paths:
         logits = tree_logits(model, tokens, positions, layout)[torch.as_tensor(rows)]
-        for index, (token, finite) in zip(paths, _likeliest(logits), strict=True):
-            replies[index].add(token, finite, stop_tokens)
+        _add_tokens([replies[index] for index in paths], logits, stop_tokens)
         going = [index for index in paths if replies[index].status is None]
         paths = {index: np.append(paths[index], size + row) for row, index in enumerate(going)}
         tokens = np.array([replies[index].tokens[-1] for index in going])
@@ -84,10 +108,21 @@ def _decode_tree(
         size += len(going)
 
 
-def _likeliest(logits: Tensor) -> Iterator[tuple[int, bool]]:
-    """The maximum of a row is NaN if any of its logits is."""
+def _add_tokens(replies: Sequence[Generated], logits: Tensor, stop_tokens: Collection[int]) -> None:
+    # The maximum of a row is NaN if any of its logits is.
     best = logits.max(dim=-1)
-    return zip(best.indices.tolist(), best.values.isfinite().tolist(), strict=True)
+    draws = [reply.random.random() for reply in replies if reply.random]
+    tokens = _drawn(logits, draws) if draws else best.indices
+    finite = best.values.isfinite().tolist()
+    for reply, token, is_finite in zip(replies, tokens.tolist(), finite, strict=True):
+        reply.add(token, is_finite, stop_tokens)
+
+
+def _drawn(logits: Tensor, draws: Sequence[float]) -> Tensor:
+    """The token at which each row's cumulative probability reaches a uniform draw."""
+    cumulative = logits.softmax(dim=-1).cumsum(dim=-1)
+    reached = (1 - logits.new_tensor(draws)[:, None]).clamp(min=1e-12) * cumulative[:, -1:]
+    return (cumulative < reached).sum(dim=-1)
 
 
 def _decode_alone(
@@ -95,8 +130,11 @@ def _decode_alone(
 ) -> None:
     def record(_: Tensor, logits: Tensor) -> Tensor:
         if reply.status is None:
-            reply.add(*next(_likeliest(logits)), stop_tokens)
-        return logits
+            _add_tokens([reply], logits, stop_tokens)
+        # Transformers takes the likeliest token, so leave it only the one that was chosen.
+        forced = torch.full_like(logits, -torch.inf)
+        forced[0, reply.tokens[-1]] = 0
+        return forced
 
     tokens = torch.tensor([prompt], device=model.device)
     reset_rope(model)

@@ -1,0 +1,159 @@
+"""Which prompts each step of an alignment takes.
+
+Item ids, and so the order of the test file, depend on the keys. Here a test prompt is known only by
+its tokens, which decide its place and its random numbers.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import TemplateError
+
+from chartground.benchmarks.folder import Benchmark
+from chartground.files.errors import InputError
+from chartground.files.hashing import hash_value, seeded_rank
+from chartground.files.progress import progress
+from chartground.models.interface import Prompt
+from chartground.models.local.loading import LoadedModel
+from chartground.training.method import Plan
+from chartground.training.schedule import InStage, Step
+from chartground.training.settings import TtraSettings
+from chartground.training.ttra.example import Labelled, examples_from_train, read_example
+from chartground.training.ttra.groups import Group, Sampler
+from chartground.training.ttra.grpo import Grpo
+from chartground.training.ttra.signs import AlignmentCommentary
+
+
+class _Turn(NamedTuple):
+    epoch: int
+    groups: tuple[Group, ...]
+
+
+class Alignment:
+    def __init__(self, settings: TtraSettings, example: Path | None, benchmark: Benchmark) -> None:
+        if not benchmark.kind.comparable_answers:
+            raise InputError(
+                f"The answers of {benchmark.path}, a {benchmark.kind.name} benchmark, can't be "
+                "compared, so there is no majority to agree with. Use `train sft`, or align on "
+                "another benchmark."
+            )
+        if settings.stage != "1" and not any(benchmark.iter_items("test")):
+            raise InputError(f"{benchmark.path} has no test items to align on. Pass --stage 1.")
+        self._settings = settings
+        self._benchmark = benchmark
+        self._candidates = () if settings.stage == "2" else self._find_examples(example)
+
+    def plan(self, loaded: LoadedModel) -> Plan:
+        settings = self._settings
+        dropped: Counter[str] = Counter()
+        first = [] if settings.stage == "2" else self._stage_one(loaded)
+        second = [] if settings.stage == "1" else self._stage_two(loaded, dropped)
+        prompts = {_name(group) for turn in second for group in turn.groups}
+        inputs = {"test prompts": hash_value(sorted(prompts), length=64)} if second else {}
+        if first:
+            (example,) = first[0].groups
+            key = self._benchmark.kind.key(example.item)
+            inputs["labelled example"] = hash_value([_name(example), key], length=64)
+        counts = {"examples": min(1, len(first)), "test_prompts": len(prompts)}
+        method = Grpo(Sampler(self._benchmark.kind, loaded), settings.beta)
+        return Plan(method, _steps(first, second), inputs, counts, dropped, AlignmentCommentary())
+
+    def _find_examples(self, path: Path | None) -> Iterable[Labelled]:
+        if path is not None:
+            return [read_example(path, self._benchmark)]
+        found = examples_from_train(self._benchmark, self._settings.seed)
+        if (first := next(found, None)) is None:
+            raise InputError(
+                f"Stage 1 needs a labelled example from outside the test split, and "
+                f"{self._benchmark.path / 'train.jsonl'} has none. Pass --example FILE, or "
+                "--stage 2."
+            )
+        return chain([first], found)
+
+    def _stage_one(self, loaded: LoadedModel) -> list[_Turn]:
+        settings = self._settings
+        if not loaded.encoder.stop_tokens:
+            raise InputError("This model has no end token, so it can't stop. Choose another model.")
+        groups = (self._group(1, *example, loaded) for example in self._candidates)
+        if (group := next((each for each in groups if each.budget > 0), None)) is None:
+            raise InputError(
+                f"No labelled example leaves room for a reply in the model's {loaded.max_length} "
+                "tokens. Pass a shorter one as --example, or use a model with a longer context."
+            )
+        steps = min(settings.example_steps, settings.max_steps or settings.example_steps)
+        return [_Turn(1, (self._seeded(group, turn),)) for turn in range(steps)]
+
+    def _stage_two(self, loaded: LoadedModel, dropped: Counter[str]) -> list[_Turn]:
+        settings, groups = self._settings, self._test_groups(loaded, dropped)
+
+        def turns() -> Iterator[_Turn]:
+            for epoch in range(1, settings.epochs + 1):
+                seeded = sorted((self._seeded(g, epoch) for g in groups), key=lambda g: g.seed)
+                for start in range(0, len(seeded), settings.batch_size):
+                    yield _Turn(epoch, tuple(seeded[start : start + settings.batch_size]))
+
+        return list(islice(turns(), settings.max_steps))
+
+    def _test_groups(self, loaded: LoadedModel, dropped: Counter[str]) -> list[Group]:
+        benchmark, groups = self._benchmark, {}
+        items = benchmark.items("test")
+        with progress("Tokenising prompts", len(items)) as advance:
+            for item in items:
+                prompt = benchmark.kind.prompt(item, benchmark.contexts[item.context_id])
+                group = self._group(2, item, prompt, loaded)
+                if group.opening in groups:
+                    dropped["test prompts that repeat another"] += 1
+                elif group.budget > 0:
+                    groups[group.opening] = group
+                elif self._settings.drop_too_long:
+                    dropped["test prompts too long for the model"] += 1
+                else:
+                    raise _too_long(group, loaded, ", or pass --drop-too-long to leave such out")
+                advance(1)
+        if not groups:
+            raise _too_long(group, loaded, "")
+        return list(groups.values())
+
+    def _group(self, stage: int, item: Any, prompt: Prompt, loaded: LoadedModel) -> Group:
+        try:
+            opening = loaded.encoder.opening(prompt.messages)
+        except TemplateError as error:
+            raise InputError(
+                f"The model's chat template refuses item {item.id} ({error}). "
+                "Mend the template, or choose another --model."
+            ) from error
+        room = loaded.max_length - len(opening.tokens)
+        budget = min(self._settings.max_tokens or prompt.max_tokens, room)
+        messages = prompt.messages if stage == 1 else ()
+        return Group(stage, item, messages, opening, self._settings.samples, budget, seed=0)
+
+    def _seeded(self, group: Group, turn: int) -> Group:
+        return replace(group, seed=seeded_rank(self._settings.seed, str(turn), _name(group)))
+
+
+def _name(group: Group) -> str:
+    return hash_value([group.opening.tokens, group.budget], length=32)
+
+
+def _steps(*stages: Sequence[_Turn]) -> list[Step[Group]]:
+    """Each stage has its own rise and fall of the rate, so it goes as it would alone."""
+    steps: list[Step[Group]] = []
+    for stage, turns in enumerate(stages, start=1):
+        earlier = steps[-1].epoch if steps else 0
+        for place, (epoch, groups) in enumerate(turns, start=1):
+            ends = place == len(turns) or turns[place].epoch != epoch
+            in_stage = InStage(stage, place, len(turns))
+            steps.append(Step(len(steps) + 1, earlier + epoch, groups, ends, in_stage))
+    return steps
+
+
+def _too_long(group: Group, loaded: LoadedModel, other_remedy: str) -> InputError:
+    return InputError(
+        f"The prompt of test item {group.item.id} has {len(group.opening.tokens)} tokens, and the "
+        f"model takes {loaded.max_length} with the reply. Cutting a chart could change its answer. "
+        f"Use a model with a longer context{other_remedy}."
+    )

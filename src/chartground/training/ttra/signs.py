@@ -1,0 +1,116 @@
+"""Signs, in an alignment's log, that it taught nothing or the wrong thing. No torch is needed."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from chartground.evaluation.wording import counted, percent
+from chartground.files.progress import log
+from chartground.models.adapter import TrainingLogEntry
+from chartground.training.commentary import Commentary
+
+# Spread is measured over this many prompts, as one prompt's samples are meant to agree.
+WINDOW = 16
+# On fewer prompts, one answer to all of them may well be right.
+_FEWEST_PROMPTS = 4
+COLLAPSED_SHARE = 0.9
+
+Entries = Sequence[TrainingLogEntry]
+
+
+class Commonest(NamedTuple):
+    """The answer with most votes on the latest prompts that got any, and its share of them."""
+
+    answer: str
+    share: float
+    prompts: int
+
+
+def commonest_answer(entries: Entries) -> Commonest | None:
+    votes: Counter[str] = Counter()
+    prompts = 0
+    for entry in reversed(entries):
+        if prompts >= WINDOW or entry.stage != entries[-1].stage:
+            break
+        for group in filter(None, entry.votes or ()):
+            votes.update(group)
+            prompts += 1
+    if not votes:
+        return None
+    answer, count = max(sorted(votes.items()), key=lambda pair: pair[1])
+    return Commonest(answer, count / votes.total(), prompts)
+
+
+def collapse(entries: Entries, fewest_prompts: int = _FEWEST_PROMPTS) -> Commonest | None:
+    """The one answer that the model has come to give to nearly every test prompt, if it has."""
+    found = commonest_answer(entries) if entries and entries[-1].stage == 2 else None
+    if found and found.prompts >= fewest_prompts and found.share >= COLLAPSED_SHARE:
+        return found
+    return None
+
+
+def idle_groups(entries: Entries) -> dict[str, int]:
+    """Counts of groups, and of those that taught nothing. Empty for other methods' logs."""
+    if not any(entry.stage for entry in entries):
+        return {}
+    return {
+        "groups": sum(len(entry.votes or ()) for entry in entries),
+        "groups_truncated": sum(entry.groups_truncated or 0 for entry in entries),
+        "groups_equal": sum(entry.groups_equal or 0 for entry in entries),
+    }
+
+
+def idle_groups_in_words(entries: Entries) -> str:
+    counts = idle_groups(entries)
+    truncated, equal = counts["groups_truncated"], counts["groups_equal"]
+    return (
+        f"{truncated + equal} of {counted(counts['groups'], 'group')} taught nothing "
+        f"({truncated} all truncated, {equal} all with the same reward)"
+    )
+
+
+class AlignmentCommentary(Commentary):
+    def __init__(self) -> None:
+        self._warned = False
+
+    def opening(self, counts: Mapping[str, int]) -> str:
+        sources = (("examples", "labelled example"), ("test_prompts", "test prompt"))
+        used = [counted(counts[name], noun) for name, noun in sources if counts[name]]
+        return f"Aligning on {', then on '.join(used)}."
+
+    def last_step(self, entries: Entries) -> TrainingLogEntry:
+        if not self._warned:
+            self._warn_of_collapse(collapse(entries, WINDOW))
+        # Stage 1 has one prompt, so there it is the spread of that step's samples.
+        commonest = commonest_answer(entries if entries[-1].stage == 2 else entries[-1:])
+        return entries[-1].model_copy(update={"spread": commonest and 1 - commonest.share})
+
+    def epoch(self, entries: Entries) -> str:
+        last = entries[-1]
+        late = entries[-max(1, len(entries) // 4) :]
+        return (
+            f"Stage {last.stage}, up to step {last.step}: {idle_groups_in_words(entries)}. "
+            f"Toward its end, format rate {percent(fmean(e.format_rate or 0 for e in late))}, "
+            f"majority share {percent(fmean(e.majority_share or 0 for e in late))}, "
+            f"spread {percent(last.spread)}"
+        )
+
+    def closing(self, entries: Entries) -> None:
+        if not self._warned:
+            self._warn_of_collapse(collapse(entries))
+        on_test = [entry for entry in entries if entry.stage == 2]
+        if on_test and not any(any(entry.votes or ()) for entry in on_test):
+            log.warning(
+                "No reply in stage 2 could be read, so it taught nothing. Run stage 1 first, with "
+                "more --example-steps, or raise --max-tokens."
+            )
+
+    def _warn_of_collapse(self, found: Commonest | None) -> None:
+        if found:
+            self._warned = True
+            log.warning(
+                "The model has collapsed onto one answer: %r has %s of the votes on the last %d "
+                "test prompts. Try a lower --learning-rate, fewer --max-steps, or --stage 1.",
+                *(found.answer, percent(found.share), found.prompts),
+            )
