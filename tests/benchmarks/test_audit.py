@@ -92,3 +92,22 @@ def test_a_damaged_coverage_or_an_emptied_benchmark_is_refused(tmp_path):
         (folder / f"{split}.jsonl").write_text("")
     with pytest.raises(InputError, match="has no items"):
         audit(folder)
+
+
+def test_items_without_a_chart_share_none(clean):
+    with (clean / "contexts.jsonl").open("a") as file:
+        file.write(json.dumps({"id": "none", "text": ""}) + "\n")
+    for split in ("train", "validation", "test"):
+        rewrite(clean, split, lambda item: {"context_id": "none", "statement": item["patient_id"]})
+    checks = {check.name: check for check in audit(clean).checks}
+    assert checks["shared_charts"].summary == "Nothing to check: the items have no charts."
+    assert not failed(clean)
+
+
+def test_a_probe_fits_shared_features_as_it_fits_copies_of_them():
+    words = [{f"word{n}": 1.0} for n in range(6)]
+    # Each word has both keys, so only the weights tell which is the commoner.
+    cases = [Case(f"p{n}", words[n % 6], str((n % 5 == 0) == (n % 2 == 0))) for n in range(120)]
+    copies = [case._replace(features=dict(case.features)) for case in cases]
+    assert probe(cases, cases) == probe(copies, copies)
+    assert probe(cases, cases).value == 0.8

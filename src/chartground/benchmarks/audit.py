@@ -4,45 +4,51 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from chartground.benchmarks.checks import Check
-from chartground.benchmarks.folder import Benchmark, load_benchmark
+from chartground.benchmarks.card import write_card
+from chartground.benchmarks.checks import Audit, Check
+from chartground.benchmarks.folder import Benchmark, HeldBenchmark, load_benchmark
 from chartground.benchmarks.items import SPLITS, Item, Split
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_value
-from chartground.files.provenance import Source
 
 Splits = Mapping[Split, Sequence[Item]]
 
 
-class Audit(BaseModel, frozen=True):
-    passed: bool
-    sources: list[Source]
-    checks: list[Check]
-
-
-def audit(benchmark: str | Path | Benchmark) -> Audit:
-    """Check a benchmark folder for leaks and shortcuts."""
+def audit(benchmark: str | Path | Benchmark, *, update_card: bool = False) -> Audit:
+    """Check a benchmark folder for leaks and shortcuts. `update_card` rewrites its card."""
     opened = load_benchmark(benchmark)
     splits = {split: opened.items(split) for split in SPLITS}
     if not any(splits.values()):
         raise InputError(f"{opened.path} has no items. Restore its files, or build it again.")
     texts = {each: hash_value(text) for each, text in opened.contexts.items()}
+    # Items that have no chart all point to the one empty context, which leaks nothing.
+    charts = {each: texts[each] for each, text in opened.contexts.items() if text.strip()}
     checks = [
         _shared(splits, "patients", lambda item: item.patient_id),
-        _shared(splits, "charts", lambda item: texts[item.context_id]),
+        _shared(splits, "charts", lambda item: charts.get(item.context_id)),
         _duplicates(opened, splits),
         _edited(splits, texts, opened.manifest.counts),
-        *opened.kind.checks(opened),
+        *opened.kind.checks(HeldBenchmark(opened, splits, opened.contexts)),
     ]
     passed = all(check.status != "fail" for check in checks)
-    return Audit(passed=passed, sources=opened.manifest.sources, checks=checks)
+    result = Audit(passed=passed, sources=opened.manifest.sources, checks=checks)
+    if update_card:
+        write_card(opened, result)
+    return result
 
 
-def _shared(splits: Splits, what: str, key: Callable[[Item], str]) -> Check:
-    splits_of = Counter(each for items in splits.values() for each in set(map(key, items)))
+def _shared(splits: Splits, what: str, key: Callable[[Item], str | None]) -> Check:
+    splits_of = Counter(each for items in splits.values() for each in set(map(key, items)) - {None})
     shared = sum(count > 1 for count in splits_of.values())
+    filled = [split for split, items in splits.items() if items]
+    if len(filled) == 1 or not splits_of:
+        reason = f"all items are in {filled[0]}" if splits_of else f"the items have no {what}"
+        return Check(
+            name=f"shared_{what}",
+            status="note",
+            summary=f"Nothing to check: {reason}.",
+            figures={"shared": shared, "total": len(splits_of)},
+        )
     return Check(
         name=f"shared_{what}",
         status="fail" if shared else "pass",
@@ -55,13 +61,13 @@ def _duplicates(benchmark: Benchmark, splits: Splits) -> Check:
     """The same prompt twice. Only across splits is it a leak."""
     prompts = [
         [
-            hash_value(benchmark.kind.prompt(item, benchmark.contexts[item.context_id]).messages)
+            hash(benchmark.kind.prompt(item, benchmark.contexts[item.context_id]).messages)
             for item in items
         ]
         for items in splits.values()
     ]
     within = sum(len(split) - len(set(split)) for split in prompts)
-    across = sum(len(set(split)) for split in prompts) - len(set[str]().union(*prompts))
+    across = sum(len(set(split)) for split in prompts) - len(set[int]().union(*prompts))
     return Check(
         name="duplicates",
         status="fail" if across else "note" if within else "pass",

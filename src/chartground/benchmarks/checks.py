@@ -1,8 +1,10 @@
-"""One finding of the audit."""
+"""The findings of the audit."""
 
 from typing import Literal
 
 from pydantic import BaseModel, JsonValue
+
+from chartground.files.provenance import Source
 
 
 class Check(BaseModel, frozen=True):
@@ -14,3 +16,9 @@ class Check(BaseModel, frozen=True):
     summary: str
     examples: list[str] = []
     figures: dict[str, JsonValue] = {}
+
+
+class Audit(BaseModel, frozen=True):
+    passed: bool
+    sources: list[Source]
+    checks: list[Check]

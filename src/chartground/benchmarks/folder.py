@@ -21,6 +21,22 @@ FORMAT_VERSION = 1
 CONTEXTS = "contexts.jsonl"
 
 
+class ReviewRecord(BaseModel, frozen=True):
+    """A review that this benchmark came out of. It names no reviewer."""
+
+    reviewers: int
+    # Items that anyone judged, of those that the benchmark had.
+    judged: int
+    of: int
+    disputed: int
+    removed: list[str]
+    # Who is compared, on how many items, their agreement and their kappa, as the card shows them.
+    agreement: list[tuple[str, str, str, str]]
+    # The arguments after `chartground review DIR`, less `--out`, and the labels' SHA-256.
+    arguments: list[str]
+    inputs: dict[str, str]
+
+
 class BenchmarkManifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     folder: Literal["benchmark"] = "benchmark"
@@ -41,6 +57,8 @@ class BenchmarkManifest(BaseModel, frozen=True):
     command: list[str] = []
     # Calls to a generator or summarizer that failed, and that the same command asks again.
     model_errors: int = 0
+    # The reviews that followed `command`, in order.
+    reviews: list[ReviewRecord] = []
 
     @property
     def synthetic(self) -> bool:
@@ -84,6 +102,23 @@ class Benchmark:
     def contexts(self) -> Mapping[str, str]:
         """The text of each chart, by its id."""
         return _StoredContexts(self.path / CONTEXTS)
+
+
+class HeldBenchmark(Benchmark):
+    """A benchmark whose items are in memory, for work that goes over them several times."""
+
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        splits: Mapping[Split, Sequence[Item]],
+        contexts: Mapping[str, str],
+    ) -> None:
+        super().__init__(benchmark.path, benchmark.manifest, benchmark.kind.variants)
+        self._splits: dict[str, Sequence[Item]] = {each: splits.get(each, ()) for each in SPLITS}
+        self.contexts = contexts
+
+    def iter_items(self, split: str = "test") -> Iterator[Any]:
+        return iter(self._splits[split])
 
 
 class _StoredContexts(Mapping[str, str]):
@@ -150,6 +185,9 @@ def write_benchmark(
     kept = {context.id: context for context in contexts if context.id in used}
     write_lines(folder / CONTEXTS, (kept[context_id] for context_id in sorted(used)))
     for split in SPLITS:
-        items = sorted(splits.get(split, ()), key=lambda item: (item.context_id, item.id))
-        write_lines(folder / f"{split}.jsonl", items)
+        write_lines(folder / f"{split}.jsonl", in_stored_order(splits.get(split, ())))
     write_json(folder / MANIFEST, manifest)
+
+
+def in_stored_order(items: Iterable[Item]) -> list[Item]:
+    return sorted(items, key=lambda item: (item.context_id, item.id))

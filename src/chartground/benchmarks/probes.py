@@ -1,5 +1,6 @@
 """Blind probes: how well can the key be guessed from a part of the item?"""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,6 @@ import numpy as np
 from pydantic import BaseModel
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
 
 from chartground.benchmarks.bootstrap import resampled_totals
 
@@ -56,6 +56,13 @@ def _guess(fitted: Sequence[Case], cases: Sequence[Case]) -> list[str]:
     keys = [case.key for case in fitted]
     if len(set(keys)) < 2 or not cases:
         return [keys[0] if keys else ""] * len(cases)
-    model = make_pipeline(DictVectorizer(), LogisticRegression(C=_INVERSE_PENALTY, max_iter=2000))
-    model.fit([case.features for case in fitted], keys)
-    return list(model.predict([case.features for case in cases]))
+    # Cases that share one mapping and key become one weighted row: the same fit, in less time.
+    shared = {id(case.features): case.features for case in fitted}
+    row_of = {identity: row for row, identity in enumerate(shared)}
+    weights = Counter((row_of[id(case.features)], case.key) for case in fitted)
+    rows, row_keys = zip(*weights, strict=True)
+    vectorizer = DictVectorizer()
+    matrix = vectorizer.fit_transform(shared.values())[list(rows)]
+    model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=2000)
+    model.fit(matrix, row_keys, sample_weight=list(weights.values()))
+    return list(model.predict(vectorizer.transform(case.features for case in cases)))

@@ -3,9 +3,19 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from chartground.benchmarks.folder import Benchmark, BenchmarkManifest, count_items, write_benchmark
+from chartground.benchmarks.audit import audit
+from chartground.benchmarks.card import CARD, write_card
+from chartground.benchmarks.folder import (
+    Benchmark,
+    BenchmarkManifest,
+    HeldBenchmark,
+    count_items,
+    in_stored_order,
+    write_benchmark,
+)
 from chartground.benchmarks.items import Context, Item, Split
 from chartground.files.folders import whole_folder
+from chartground.files.progress import log
 
 
 def publish_benchmark(
@@ -17,14 +27,37 @@ def publish_benchmark(
     overwrite: bool,
     add_files: Callable[[Path], None] | None = None,
 ) -> Benchmark:
-    """Write the folder whole, with the manifest's `counts` filled in and its `dropped` tidied."""
+    """Write the folder whole, with the manifest's `counts` filled in and its `dropped` tidied.
+
+    The audit runs once the folder is in place, so that nothing that befalls it costs the build.
+    """
+    used = {item.context_id for items in splits.values() for item in items}
+    charts = sorted({each for each in contexts if each.id in used}, key=lambda each: each.id)
     dropped = {reason: count for reason, count in sorted(manifest.dropped.items()) if count}
     manifest = manifest.model_copy(update={"counts": count_items(splits), "dropped": dropped})
     with whole_folder(out, overwrite=overwrite) as folder:
-        write_benchmark(folder, manifest, splits, contexts)
+        write_benchmark(folder, manifest, splits, charts)
         if add_files:
             add_files(folder)
-    return Benchmark(out, manifest)
+        write_card(Benchmark(folder, manifest), None)
+    benchmark = Benchmark(out, manifest)
+    stored = {split: in_stored_order(items) for split, items in splits.items()}
+    _audit_for_card(HeldBenchmark(benchmark, stored, {each.id: each.text for each in charts}))
+    return benchmark
+
+
+def _audit_for_card(benchmark: Benchmark) -> None:
+    try:
+        result = audit(benchmark, update_card=True)
+    except Exception as error:
+        log.warning(
+            "%s is complete, but its audit could not run (%s). `chartground audit` says more.",
+            benchmark.path,
+            type(error).__name__,
+        )
+        return
+    if failed := [check.name for check in result.checks if check.status == "fail"]:
+        log.warning("The audit failed (%s). See %s.", ", ".join(failed), benchmark.path / CARD)
 
 
 def command_line(*words: str | Path, **flags: object) -> list[str]:
@@ -40,5 +73,5 @@ def command_line(*words: str | Path, **flags: object) -> list[str]:
 
 def folder_argument(value: str | Path) -> str:
     """A Path is always a folder, even one called `sample`, and must stay one in a command."""
-    is_bare = isinstance(value, Path) and not value.is_absolute()
+    is_bare = isinstance(value, Path) and len(value.parts) == 1 and not value.is_absolute()
     return f"./{value}" if is_bare else str(value)

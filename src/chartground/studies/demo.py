@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from chartground.benchmarks.audit import Audit, audit
+from chartground.benchmarks.audit import audit
+from chartground.benchmarks.checks import Audit
 from chartground.benchmarks.statements.build import build_statements
 from chartground.evaluation.comparison import compare
 from chartground.evaluation.results import Comparison

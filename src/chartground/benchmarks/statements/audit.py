@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -34,10 +35,12 @@ _TARGETS: dict[str, Callable[[Quadrant], str]] = {
 def checks(benchmark: Benchmark) -> list[Check]:
     splits: dict[Split, list[StatementItem]] = {split: benchmark.items(split) for split in SPLITS}
     train, test = splits["train"], splits["test"]
+    # Items that look alike get the very same mapping, which a probe fits only once.
+    named, worded = cache(lambda name: {name: 1.0}), cache(_words_and_fact)
     views: dict[str, Features] = {
-        "intervention": lambda item: {item.intervention: 1.0},
-        "condition": lambda item: {item.condition: 1.0},
-        "statement": _words_and_fact,
+        "intervention": lambda item: named(item.intervention),
+        "condition": lambda item: named(item.condition),
+        "statement": lambda item: worded(item.statement, item.fact),
         "chart_size": _chart_size(benchmark.contexts),
     }
     return [
@@ -59,9 +62,9 @@ def _stored_coverage(benchmark: Benchmark) -> dict[str, Coverage]:
         ) from None
 
 
-def _words_and_fact(item: StatementItem) -> dict[str, float]:
-    words = re.findall(r"\w+", item.statement.lower())
-    return dict.fromkeys([*words, *map(" ".join, pairwise(words)), "|".join(item.fact)], 1.0)
+def _words_and_fact(statement: str, fact: Sequence[str]) -> dict[str, float]:
+    words = re.findall(r"\w+", statement.lower())
+    return dict.fromkeys([*words, *map(" ".join, pairwise(words)), "|".join(fact)], 1.0)
 
 
 def _chart_size(contexts: Mapping[str, str]) -> Features:
@@ -71,7 +74,11 @@ def _chart_size(contexts: Mapping[str, str]) -> Features:
     }
     middle = np.mean(list(sizes.values()), axis=0) if sizes else 0
     names = ("characters", "words", "lines")
-    return lambda item: dict(zip(names, np.subtract(sizes[item.context_id], middle), strict=True))
+    features = {
+        context: dict(zip(names, np.subtract(size, middle), strict=True))
+        for context, size in sizes.items()
+    }
+    return lambda item: features[item.context_id]
 
 
 def _probe(
@@ -82,7 +89,8 @@ def _probe(
     seen = [[(item, features(item)) for item in split] for split in (train, test)]
     scores: dict[str, ProbeScore] = {}
     for target, key in _TARGETS.items():
-        fitted, scored = ([Case(i.patient_id, x, key(i.label)) for i, x in split] for split in seen)
+        keys = {label: key(label) for label in Quadrant}
+        fitted, scored = ([Case(i.patient_id, x, keys[i.label]) for i, x in each] for each in seen)
         scores[target] = probe(fitted, scored)
     guesses = ", ".join(
         f"{target} {each.value:.1%} ({each.low:.1%} to {each.high:.1%}; chance {each.chance:.0%})"
@@ -136,13 +144,11 @@ def _seen_facts(
 
 def _coverage(table: str, coverage: Coverage) -> Check:
     share = f" ({coverage.mapped / coverage.rows:.1%})" if coverage.rows else ""
-    unmapped = "; ".join(
-        f"{each.name} ({each.rows})" for each in coverage.commonest_unmapped[:_UNMAPPED_SHOWN]
-    )
+    unmapped = coverage.commonest_unmapped[:_UNMAPPED_SHOWN]
     return Check(
         name=f"mapped_{table}",
         status="note",
-        summary=f"The graph names {coverage.mapped} of {coverage.rows} {table}{share}."
-        + (f" Commonest unmapped: {unmapped}." if unmapped else ""),
+        summary=f"The graph names {coverage.mapped} of {coverage.rows} {table}{share}.",
+        examples=[f"Unmapped: {each.name} ({each.rows})" for each in unmapped],
         figures=coverage.model_dump(mode="json"),
     )

@@ -13,7 +13,7 @@ from chartground.benchmarks.folder import (
     count_items,
 )
 from chartground.benchmarks.items import SPLITS, Split
-from chartground.benchmarks.publishing import publish_benchmark
+from chartground.benchmarks.publishing import command_line, folder_argument, publish_benchmark
 from chartground.benchmarks.splits import Shares, format_ratios, parse_ratios, split_patients
 from chartground.benchmarks.statements.association import Association
 from chartground.benchmarks.statements.baselines import KNOWLEDGE, graph_for_lookup
@@ -106,8 +106,22 @@ def build_statements(
         if ignore_notes or not hospital.has_notes:
             settings = replace(settings, sections=None)
         material = _read(hospital, knowledge, settings)
+    command = command_line(
+        *("build", "statements"),
+        records=folder_argument(records),
+        knowledge=folder_argument(knowledge),
+        recipe=recipe,
+        ratios=ratios if isinstance(ratios, str) else "/".join(map(str, ratios)),
+        seed=seed,
+        unseen_facts=unseen_facts,
+        max_admissions=max_admissions,
+        notes=notes or None,
+        sections=",".join(named) or None,
+        ignore_notes=ignore_notes,
+        open_data=open_data,
+    )
     samples, passed_over = _draw(material, settings)
-    return _write(material, samples, passed_over, out, overwrite=overwrite)
+    return _write(material, samples, passed_over, command, out, overwrite=overwrite)
 
 
 def _check_choices(recipe: str, max_admissions: int, notes_conflict: bool) -> None:
@@ -184,6 +198,7 @@ def _write(
     material: _Material,
     samples: Mapping[Split, Sequence[Sample]],
     passed_over: Counter[str],
+    command: list[str],
     out: Path,
     *,
     overwrite: bool,
@@ -191,12 +206,15 @@ def _write(
     charts, graph = material.cohort.charts, material.labeller.graph
     items = make_items(samples, material.labeller)
     dropped = Counter(material.manifest.dropped) + passed_over
-    dropped["admission: no statement fitted it"] = len(charts) - count_items(items)["contexts"]
+    asked_about = count_items(items)["contexts"]
+    dropped["admission: no statement fitted it"] = len(charts) - asked_about
+    cohort = material.cohort.flow() | {"with a statement that fits": asked_about}
+    known = {"dropped": dropped, "cohort": cohort, "command": command}
     interventions = (sample.fact.intervention for split in samples.values() for sample in split)
     lookup = graph_for_lookup(graph, interventions)
     return publish_benchmark(
         out,
-        material.manifest.model_copy(update={"dropped": dropped}),
+        material.manifest.model_copy(update=known),
         items,
         (chart.context for chart in charts),
         overwrite=overwrite,

@@ -18,6 +18,17 @@ from chartground.records.hospital import Hospital, Stay
 # Loading costs a pass over every table, so each pass takes spares for the unusable admissions.
 _LOADED_PER_CHART = 2
 _FEWEST_LOADED = 500
+# In the order in which they are tested.
+_STEPS = {
+    "read before --max-admissions was reached": [Unusable.BEYOND_LIMIT],
+    "of a patient not yet taken": [Unusable.SAME_PATIENT],
+    "with a diagnosis that the graph knows": [Unusable.NO_CONDITION],
+    "with an order or procedure that the graph knows": [Unusable.NO_INTERVENTION],
+    "with a discharge note": [Unusable.NO_NOTE],
+    "whose note has the chosen sections": [Unusable.NO_HEADING, Unusable.NO_SECTION],
+    "whose note affirms a recorded condition and treatment": [Unusable.NOTHING_AFFIRMED],
+    "with a chart unlike any other": [Unusable.SAME_CHART],
+}
 
 
 @dataclass
@@ -26,6 +37,15 @@ class Cohort:
     stays: list[LinkedStay] = field(default_factory=list)
     charts: list[Findings] = field(default_factory=list)
     dropped: Counter[Unusable] = field(default_factory=Counter)
+
+    def flow(self) -> dict[str, int]:
+        """The admissions left after each step that lost any."""
+        left = len(self.charts) + self.dropped.total()
+        steps = {"admissions in the records": left}
+        for step, reasons in _STEPS.items():
+            if lost := sum(self.dropped[reason] for reason in reasons):
+                steps[step] = left = left - lost
+        return steps
 
 
 def choose_cohort(

@@ -29,6 +29,17 @@ class Statements(Kind[StatementItem]):
         "condition. It says whether the statement is true in medicine, and whether this chart "
         "supports it: whether the patient has the condition and received the drug or procedure."
     )
+    limits = (
+        "The benchmark follows MediEval's method on other data, so its scores are not the paper's.",
+        "A true statement is only as right as the graph's edge, and a supported condition as its "
+        "billing code.",
+        "A statement is called false when the graph and the records put its two ends far apart. A "
+        "few such pairs can be defended as supportive care.",
+        "A drug or procedure counts as received when it was ordered or billed. Its dose, route and "
+        "purpose are ignored.",
+        "Pairs whose truth or support is unclear get no item, so the hardest cases are missing.",
+        "The quadrants are equally common by design, so error rates are not those of practice.",
+    )
     item_type = StatementItem
     metric_info = METRIC_INFO
     classes = {label.value: label.in_words for label in Quadrant}  # noqa: RUF012
