@@ -9,7 +9,7 @@ import chartground
 
 LAYERS = [
     *("files", "records", "knowledge", "models", "benchmarks"),
-    *("evaluation", "training", "reports", "studies", "cli"),
+    *("evaluation", "training", "reports", "review", "studies", "cli"),
 ]
 SOURCE = Path(chartground.__file__).parent
 

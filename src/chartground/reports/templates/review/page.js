@@ -1,0 +1,252 @@
+"use strict";
+// Text from the records reaches the page only as text nodes, never as markup.
+const element = (id) => document.getElementById(id);
+const review = JSON.parse(element("review").textContent);
+const { questions } = review;
+const PREFIX = `chartground-review:${review.benchmark}:`;
+const BLANK = { answer: "", unsure: false, rejected: false, comment: "" };
+const ASK = {
+  one: "Choose one",
+  several: "Choose all that apply",
+  text: "Type your answer",
+  verdict: "Is this item correct and clear?",
+};
+
+let reviewer = "";
+let position = 0;
+
+// What the browser would not keep. It lasts until the page is closed.
+const unkept = new Map();
+
+function recall(store, ...key) {
+  const name = PREFIX + JSON.stringify(key);
+  try {
+    return unkept.get(name) ?? JSON.parse(window[store].getItem(name));
+  } catch {
+    return null;
+  }
+}
+
+function remember(store, value, ...key) {
+  const name = PREFIX + JSON.stringify(key);
+  try {
+    window[store].setItem(name, JSON.stringify(value));
+    unkept.delete(name);
+  } catch {
+    unkept.set(name, value);
+    element("no-storage").hidden = false;
+  }
+}
+
+// One entry for each label, so that two open tabs can't undo each other's work.
+const labelOf = (question) => recall("localStorage", "label", reviewer, question.ref) ?? BLANK;
+const current = () => labelOf(questions[position]);
+const isOpen = (question) => !stateOf(labelOf(question));
+
+function stateOf(label) {
+  if (label.rejected) return "rejected";
+  if (label.unsure) return "unsure";
+  return label.answer.trim() ? "answered" : "";
+}
+
+function change(fields) {
+  const label = { ...current(), ...fields };
+  remember("localStorage", label, "label", reviewer, questions[position].ref);
+  showLabel();
+}
+
+function chosen() {
+  const { answer } = current();
+  return questions[position].task === "several" ? answer.split(", ") : [answer];
+}
+
+function choose(name) {
+  const { task, options } = questions[position];
+  const before = chosen();
+  let answer = before.includes(name) ? "" : name;
+  if (task === "several") {
+    const names = options.map(([each]) => each);
+    answer = names.filter((each) => before.includes(each) !== (each === name)).join(", ");
+  }
+  change({ answer, unsure: false, ...(task === "verdict" && { rejected: false }) });
+}
+
+function doubt(field) {
+  const isVerdict = questions[position].task === "verdict";
+  const cleared = { unsure: { answer: "" }, rejected: {} }[field];
+  const exclusive = isVerdict && { answer: "", unsure: false, rejected: false };
+  change({ ...cleared, ...exclusive, [field]: !current()[field] });
+  element("typed").value = current().answer;
+}
+
+function make(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+function optionButton([name, text], index) {
+  const isLetter = /^[A-Z]$/.test(name);
+  const digit = index < 9 ? String(index + 1) : "";
+  const button = make("button", make("kbd", isLetter ? name : digit), make("span", text || name));
+  button.dataset.name = name;
+  button.dataset.keys = digit + (isLetter ? name.toLowerCase() : "");
+  button.onclick = () => choose(name);
+  return button;
+}
+
+// Headings are found by their shape alone, so that bold type says nothing about the answer.
+function chartNodes(text) {
+  const parts = text.split(/^([A-Z][^\n:.]{1,50}:)(?=\r?$)/m);
+  return parts.map((part, index) => (index % 2 ? make("strong", part) : part));
+}
+
+function go(to) {
+  position = Math.max(0, Math.min(to, questions.length - 1));
+  const question = questions[position];
+  remember("localStorage", question.ref, "position", reviewer);
+  const chart = review.charts[question.chart];
+  const options = question.task === "verdict" ? [["accept", "Accept"]] : question.options;
+  element("position").textContent = `Item ${position + 1} of ${questions.length}`;
+  element("chart-pane").hidden = !chart.trim();
+  element("chart").replaceChildren(...chartNodes(chart));
+  element("ask").textContent = ASK[question.task];
+  element("question").textContent = question.text;
+  element("question").classList.toggle("long", question.text.length > 180);
+  element("reply-part").hidden = !question.reply;
+  element("reply").textContent = question.reply;
+  element("details").hidden = !question.details.length;
+  element("details").replaceChildren(...question.details.map((line) => make("li", line)));
+  element("options").replaceChildren(...options.map(optionButton));
+  element("typed").hidden = question.task !== "text";
+  element("typed").value = current().answer;
+  element("comment").value = current().comment;
+  element("previous").disabled = position === 0;
+  element("chart-pane").scrollTop = element("scrolling").scrollTop = 0;
+  window.scrollTo(0, 0);
+  showLabel();
+  // With the chart in focus, the up and down keys scroll it.
+  document.activeElement.blur();
+  element(question.task === "text" ? "typed" : "chart-pane").focus({ preventScroll: true });
+}
+
+function showLabel() {
+  for (const button of element("options").children) {
+    button.setAttribute("aria-pressed", chosen().includes(button.dataset.name));
+  }
+  element("unsure").setAttribute("aria-pressed", current().unsure);
+  element("reject").setAttribute("aria-pressed", current().rejected);
+  const states = questions.map((question) => stateOf(labelOf(question)));
+  [...element("steps").children].forEach((step, index) => {
+    step.className = states[index];
+    step.setAttribute("aria-current", index === position);
+  });
+  const done = states.filter(Boolean).length;
+  const isFinished = done === questions.length;
+  element("done").textContent = `${done} done`;
+  element("open").disabled = isFinished;
+  element("next").disabled = isFinished && position === questions.length - 1;
+  element("status").textContent = isFinished ? "All done. Press Save labels, and hand in the file." : "";
+}
+
+function goToOpen() {
+  const later = questions.findIndex((question, index) => index > position && isOpen(question));
+  const index = later < 0 ? questions.findIndex(isOpen) : later;
+  if (index >= 0) go(index);
+}
+
+function save() {
+  const { format_version, benchmark, kind } = review;
+  const labels = questions.map((question) => ({ ref: question.ref, ...labelOf(question) }));
+  const text = JSON.stringify({ format_version, benchmark, kind, reviewer, labels }, null, 2);
+  const link = make("a");
+  link.href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
+  link.download = `labels-${kind}-${reviewer.replace(/[^\p{L}\p{N}]+/gu, "-")}.json`;
+  link.click();
+  const open = questions.filter(isOpen).length;
+  const rest = open ? ` Still open: ${open}.` : " Thank you.";
+  element("status").textContent = `Your browser is saving ${link.download}.${rest}`;
+}
+
+// An empty name leads to the welcome screen. Only this tab remembers who is at it.
+function begin(name) {
+  const known = recall("localStorage", "reviewers") ?? [];
+  reviewer = known.find((each) => each.toLowerCase() === name.toLowerCase()) ?? name;
+  remember("sessionStorage", reviewer, "reviewer");
+  element("welcome").hidden = Boolean(reviewer);
+  element("work").hidden = !reviewer;
+  if (!reviewer) {
+    element("returning").replaceChildren(...known.map(returningButton));
+    element("name").value = "";
+    element("name").focus();
+    return;
+  }
+  remember("localStorage", [...new Set([...known, reviewer])], "reviewers");
+  element("switch").textContent = reviewer;
+  const last = recall("localStorage", "position", reviewer);
+  go(questions.findIndex((question) => question.ref === last));
+}
+
+function returningButton(name) {
+  const button = make("button", `Continue as ${name}`);
+  button.onclick = () => begin(name);
+  return button;
+}
+
+function stepButton(_, index) {
+  const button = make("button");
+  button.title = `Item ${index + 1}`;
+  button.tabIndex = -1;
+  button.onclick = () => go(index);
+  return button;
+}
+
+const SHORTCUTS = {
+  Enter: "next",
+  ArrowRight: "next",
+  ArrowLeft: "previous",
+  ".": "open",
+  0: "unsure",
+  "-": "reject",
+};
+
+// What a key does, if anything.
+function actionFor({ key, target, ctrlKey, metaKey, altKey, isComposing }) {
+  const press = (button) => button && (() => button.click());
+  if (isComposing || altKey) return null;
+  if (!reviewer) return key === "Enter" && target.id === "name" && press(element("start"));
+  if (ctrlKey || metaKey) return key === "s" && save;
+  if (target.matches("input, textarea")) {
+    if (key === "Escape") return () => target.blur();
+    return key === "Enter" && target.id === "typed" && press(element("next"));
+  }
+  if (key === "Enter" && target.matches("button, summary")) return null;
+  if (key === "/") return () => element("comment").focus();
+  if (key in SHORTCUTS) return press(element(SHORTCUTS[key]));
+  const buttons = [...element("options").children];
+  return press(buttons.find((button) => [...button.dataset.keys].includes(key.toLowerCase())));
+}
+
+document.addEventListener("keydown", (event) => {
+  const action = actionFor(event);
+  if (!action) return;
+  event.preventDefault();
+  if (!event.repeat) action();
+});
+// After a mouse click, Enter should go on, and not press that button again.
+document.addEventListener("click", (event) => {
+  if (event.detail) event.target.closest("button, summary")?.blur();
+});
+
+element("steps").append(...questions.map(stepButton));
+element("start").onclick = () => begin(element("name").value.trim());
+element("switch").onclick = () => begin("");
+element("save").onclick = save;
+element("previous").onclick = () => go(position - 1);
+element("next").onclick = () => (position < questions.length - 1 ? go(position + 1) : goToOpen());
+element("open").onclick = goToOpen;
+element("unsure").onclick = () => doubt("unsure");
+element("reject").onclick = () => doubt("rejected");
+element("typed").oninput = (event) => change({ answer: event.target.value, unsure: false });
+element("comment").oninput = (event) => change({ comment: event.target.value });
+begin(recall("sessionStorage", "reviewer") ?? "");

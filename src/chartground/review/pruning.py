@@ -1,0 +1,89 @@
+"""A new benchmark, without the items that a review rejected."""
+
+import shutil
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from chartground.benchmarks.card import CARD
+from chartground.benchmarks.folder import CONTEXTS, Benchmark, ReviewRecord
+from chartground.benchmarks.items import SPLITS, Context
+from chartground.benchmarks.publishing import command_line, publish_benchmark
+from chartground.files.errors import InputError
+from chartground.files.folders import MANIFEST
+from chartground.files.hashing import hash_file
+from chartground.review.results import Review
+
+_WRITTEN_ANEW = {MANIFEST, CARD, CONTEXTS, *(f"{split}.jsonl" for split in SPLITS)}
+
+
+def write_pruned(
+    benchmark: Benchmark,
+    review: Review,
+    out: Path,
+    *,
+    label_files: Sequence[Path],
+    keep: Collection[str] = (),
+    overwrite: bool = False,
+) -> Benchmark:
+    """Items keep their ids and splits."""
+    _check_apart(out, benchmark.path, label_files)
+    rejected = set(review.rejected)
+    before = {split: benchmark.items(split) for split in SPLITS}
+    splits = {split: [i for i in items if i.id not in rejected] for split, items in before.items()}
+    if not any(splits.values()):
+        raise InputError(f"Every item of {benchmark.path} was rejected. Leave --out out.")
+    total, left = (sum(map(len, each.values())) for each in (before, splits))
+    manifest = benchmark.manifest
+    dropped = Counter(manifest.dropped) + Counter({"item: rejected in review": total - left})
+    reviews = [*manifest.reviews, _record(review, total, label_files, keep)]
+    return publish_benchmark(
+        out,
+        manifest.model_copy(update={"dropped": dropped, "reviews": reviews}),
+        splits,
+        (Context(id=each, text=text) for each, text in benchmark.contexts.items()),
+        overwrite=overwrite,
+        add_files=lambda folder: _copy_other_files(benchmark.path, folder, label_files),
+    )
+
+
+def _check_apart(out: Path, source: Path, label_files: Sequence[Path]) -> None:
+    target = out.resolve()
+    if target.suffix.lower() in (".html", ".htm"):
+        raise InputError(f"With --labels, --out is a new benchmark. For a page, --report {out}.")
+    for path in (source, *label_files):
+        if path.resolve().is_relative_to(target) or target.is_relative_to(path.resolve()):
+            raise InputError(
+                f"--out {out} overlaps {path}, which the review rests on. Choose another --out."
+            )
+
+
+def _record(
+    review: Review, total: int, label_files: Sequence[Path], keep: Collection[str]
+) -> ReviewRecord:
+    # Labels files are named after their reviewers, so both get numbers.
+    numbered = {each.name: f"reviewer {n}" for n, each in enumerate(review.reviewers, start=1)}
+    hashes = sorted({hash_file(path) for path in label_files})
+    inputs = {f"labels-{sha[:8]}.json": sha for sha in hashes}
+    return ReviewRecord(
+        reviewers=len(numbered),
+        judged=review.n,
+        of=total,
+        disputed=len(review.disputed),
+        removed=review.rejected,
+        agreement=[
+            each.cells(numbered[each.reviewer], each.other and numbered[each.other])
+            for each in (*review.with_key, *review.between_reviewers)
+        ],
+        arguments=command_line("--labels", *inputs, drop=review.drop, keep=sorted(keep)),
+        inputs=inputs,
+    )
+
+
+def _copy_other_files(source: Path, folder: Path, label_files: Sequence[Path]) -> None:
+    skipped = {path.resolve() for path in (*label_files, *(source / n for n in _WRITTEN_ANEW))}
+    for path in sorted(source.rglob("*")):
+        if path.is_file() and path.resolve() not in skipped:
+            copy = folder / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)

@@ -1,0 +1,103 @@
+"""Items as a reviewer sees them, and the sample that they get."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from chartground.benchmarks.folder import CONTEXTS, Benchmark
+from chartground.benchmarks.items import SPLITS, Item
+from chartground.benchmarks.kind import Kind
+from chartground.files.errors import InputError
+from chartground.files.hashing import hash_file, hash_value, seeded_rank
+
+# One option, any number of them, a typed answer, or a verdict where there is no key to give.
+Task = Literal["one", "several", "text", "verdict"]
+
+
+class Question(BaseModel, frozen=True):
+    """All that the page holds of an item."""
+
+    chart: str
+    text: str
+    task: Task
+    options: list[tuple[str, str]] = []
+    # For a verdict only: what is to be judged, such as a reply that will be trained on.
+    reply: str = ""
+    details: list[str] = []
+
+    @property
+    def ref(self) -> str:
+        """Stands in for the item's id, from which the key could be worked out."""
+        return hash_value(self.model_dump())
+
+
+class Posed(NamedTuple):
+    split: str
+    item: Item
+    question: Question
+
+
+def fingerprint(benchmark: Benchmark) -> str:
+    """Changes with any item or chart, but not with the folder's place or its card."""
+    names = [CONTEXTS, *(f"{split}.jsonl" for split in SPLITS)]
+    return hash_value([hash_file(benchmark.path / name) for name in names])
+
+
+def pose(benchmark: Benchmark, splits: Iterable[str]) -> dict[str, list[Posed]]:
+    """Items by their question's `ref`. Those that look the same to a reviewer are judged once."""
+    posed = defaultdict(list)
+    for split in splits:
+        for item in benchmark.iter_items(split):
+            question = _question(benchmark.kind, item, benchmark.contexts[item.context_id])
+            posed[question.ref].append(Posed(split, item, question))
+    return dict(posed)
+
+
+def _question(kind: Kind[Any], item: Item, chart: str) -> Question:
+    explanation = kind.explain(item, chart)
+    shown = {"chart": item.context_id, "text": explanation.question}
+    if not kind.comparable_answers:
+        return Question(
+            **shown, task="verdict", reply=kind.key(item), details=list(explanation.evidence)
+        )
+    options = list(kind.options(item).items())
+    task: Task = "text" if not options else "several" if kind.several_answers else "one"
+    return Question(**shown, task=task, options=options)
+
+
+def draw_sample(benchmark: Benchmark, split: str | None, size: int, seed: int) -> list[Question]:
+    """Each stratum in proportion, so that the sample's agreement estimates the benchmark's.
+
+    The order depends only on the seed and on what the reviewer sees.
+    """
+    if size < 1:
+        raise InputError(f"--size is {size}. Give a positive number.")
+    posed = pose(benchmark, _chosen_splits(benchmark, split))
+    if not posed:
+        raise InputError(f"{benchmark.path} has no items in --split {split}. Choose another.")
+    by_stratum = sorted(
+        posed, key=lambda ref: (_stratum(benchmark, posed[ref][0]), seeded_rank(seed, "draw", ref))
+    )
+    chosen = sorted(_evenly(by_stratum, size, seed), key=lambda ref: seeded_rank(seed, "show", ref))
+    return [posed[ref][0].question for ref in chosen]
+
+
+def _chosen_splits(benchmark: Benchmark, split: str | None) -> Sequence[str]:
+    if split is None:
+        return ["test"] if benchmark.manifest.counts.get("test") else SPLITS
+    return SPLITS if split == "all" else [split]
+
+
+def _stratum(benchmark: Benchmark, posed: Posed) -> tuple[str, ...]:
+    kind, item = benchmark.kind, posed.item
+    slices = kind.slices(item, benchmark.contexts[item.context_id])
+    return (kind.key(item) if kind.classes else "", *slices.values(), posed.split)
+
+
+def _evenly(refs: Sequence[str], size: int, seed: int) -> Iterator[str]:
+    """Systematic sampling from a random start: every ref has the same chance."""
+    size = min(size, len(refs))
+    start = seeded_rank(seed, "start") % len(refs)
+    return (refs[(start + step * len(refs)) // size] for step in range(size))

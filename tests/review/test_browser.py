@@ -1,0 +1,104 @@
+import json
+
+from chartground import load_benchmark
+from chartground.benchmarks.folder import write_benchmark
+from chartground.benchmarks.items import Context
+from chartground.benchmarks.statements.item import StatementItem
+from tests.support.benchmarks import write_toy_benchmark
+from tests.support.browser import MARKUP, pressed, saved_labels, start_review
+from tests.support.reviews import items_by_ref, page_data, review
+
+
+def made(folder, *flags):
+    page = folder.with_suffix(".html")
+    review(folder, "--out", page, *flags)
+    return page
+
+
+def test_a_reviewer_works_through_by_keyboard_and_mouse_and_the_labels_are_read(tab, tmp_path):
+    folder = write_toy_benchmark(tmp_path / "toy", sensitivity="restricted")
+    page = made(folder, "--size", 4)
+    by_ref = items_by_ref(folder)
+    items = [by_ref[question["ref"]] for question in page_data(page)["questions"]]
+    start_review(tab, page, "Dr Ng")
+    assert "Restricted data" in tab.get_by_role("alert").inner_text()
+    assert tab.inner_text("#question") == items[0].statement
+
+    tab.keyboard.press(items[0].label[1])
+    tab.keyboard.press("/")
+    tab.keyboard.type("1234 0-./\nfine")
+    for key in ("ArrowLeft", "Escape", "Control+0", "Enter"):
+        tab.keyboard.press(key)
+    wrong = "Q2" if items[1].label == "Q1" else "Q1"
+    tab.click(f"[data-name={wrong}]")
+    tab.keyboard.press("Enter")
+    tab.keyboard.type("30")
+    tab.reload()
+    assert (tab.inner_text("#position"), pressed(tab)) == ("Item 3 of 4", ["unsure"])
+    tab.keyboard.press("ArrowLeft")
+    assert pressed(tab) == [wrong]
+    tab.click("#steps button >> nth=0")
+    assert (pressed(tab), tab.input_value("#comment")) == ([items[0].label], "1234 0-./\nfine")
+    tab.keyboard.type(".-")
+    assert "All done" in tab.inner_text("#status")
+
+    result = json.loads(review(folder, "--labels", saved_labels(tab, tmp_path), "--json"))
+    counts = {"judged": 4, "unsure": 1, "rejected": 1, "unreadable": 0}
+    assert result["reviewers"] == [{"name": "Dr Ng", **counts}]
+    assert result["with_key"][0]["agreement"]["value"] == 0.5
+    assert {item["id"] for item in result["disputed"]} == {items[1].id, items[3].id}
+
+
+def test_progress_is_kept_apart_for_each_reviewer_and_benchmark(tab, tmp_path):
+    # The two have the very same test items.
+    first = made(write_toy_benchmark(tmp_path / "first", (1, 0, 1)))
+    second = made(write_toy_benchmark(tmp_path / "second", (0, 1, 1)))
+    assert page_data(first)["questions"] == page_data(second)["questions"]
+    start_review(tab, first, "Ann")
+    assert tab.get_by_role("alert").count() == 0
+    tab.keyboard.press("2")
+    tab.click("#switch")
+    start_review(tab, first, "Bob")
+    assert pressed(tab) == []
+    tab.keyboard.press("3")
+    start_review(tab, second, "Ann")
+    assert pressed(tab) == []
+
+    later = tab.context.new_page()
+    later.goto(first.as_uri())
+    later.click("text=Continue as Ann")
+    assert pressed(later) == ["Q2"]
+
+
+def test_a_browser_that_stores_nothing_says_so_and_still_saves(tab, toy_benchmark, tmp_path):
+    tab.add_init_script("Storage.prototype.setItem = () => { throw new Error('full') }")
+    start_review(tab, made(toy_benchmark), "Ann")
+    tab.keyboard.press("4")
+    assert "not keeping your progress" in tab.get_by_role("alert").inner_text()
+    assert json.loads(saved_labels(tab, tmp_path).read_text())["labels"][0]["answer"] == "Q4"
+
+
+def test_markup_in_charts_names_and_comments_stays_text(tab, toy_benchmark, tmp_path):
+    markup = f"</script><!--<script>{MARKUP}"
+    toy = load_benchmark(toy_benchmark)
+    chart = Context.of(f"History:\n{markup}\u2028  \nPlan <i>:\n{'x' * 200}")
+    fields = toy.items()[0].model_dump(exclude={"id"})
+    item = StatementItem.create(**fields | {"context_id": chart.id, "statement": markup})
+    write_benchmark(toy_benchmark, toy.manifest, {"test": [item]}, [chart])
+    page, requested, complaints = made(toy_benchmark), [], []
+    tab.set_viewport_size({"width": 420, "height": 800})
+    tab.on("request", lambda request: requested.append(request.url))
+    tab.on("console", lambda message: complaints.append(message.text))
+
+    start_review(tab, page, "<img src=x>")
+    assert (tab.text_content("#chart"), tab.text_content("#question")) == (chart.text, markup)
+    assert tab.locator("img, i, mark").count() == 0
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 420
+    tab.keyboard.press("-")
+    tab.fill("#comment", markup)
+    disputes = tmp_path / "disputes.html"
+    review(toy_benchmark, "--labels", saved_labels(tab, tmp_path), "--report", disputes)
+    tab.goto(disputes.as_uri())
+    assert (tab.text_content("q"), tab.text_content("pre.chart")) == (markup, chart.text)
+    assert tab.locator("script, img").count() == 0
+    assert (requested, complaints) == ([page.as_uri(), disputes.as_uri()], [])

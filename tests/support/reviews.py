@@ -1,0 +1,38 @@
+"""Review pages and labels, without a browser."""
+
+import json
+
+from typer.testing import CliRunner
+
+from chartground import load_benchmark
+from chartground.benchmarks.items import SPLITS
+from chartground.cli.main import app
+from chartground.review.questions import fingerprint, pose
+
+
+def review(*arguments):
+    """What the command prints. Bad input raises `InputError`."""
+    result = CliRunner().invoke(app, ["review", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def page_data(page):
+    source = page.read_text(encoding="utf-8")
+    return json.loads(source.split('type="application/json">')[1].split("</script>")[0])
+
+
+def items_by_ref(folder, splits=SPLITS):
+    return {ref: same[0].item for ref, same in pose(load_benchmark(folder), splits).items()}
+
+
+def write_labels(path, folder, labels, reviewer=None):
+    """`labels` gives the fields of each `ref`. The reviewer is named after the file."""
+    saved = {
+        "format_version": 1,
+        "benchmark": fingerprint(load_benchmark(folder)),
+        "reviewer": reviewer or path.stem,
+        "labels": [{"ref": ref, **fields} for ref, fields in labels.items()],
+    }
+    path.write_text(json.dumps(saved))
+    return path
