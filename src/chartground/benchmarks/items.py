@@ -32,6 +32,11 @@ class Item(BaseModel, frozen=True):
         draft = cls(id="", **fields)
         return draft.model_copy(update={"id": draft.content_hash()})
 
+    @property
+    def group(self) -> str:
+        """Prompts of one group begin alike, so its items are stored and asked together."""
+        return self.context_id
+
     def content_hash(self) -> str:
         """The id that this content earns. Defaults are left out so that new fields keep old ids."""
         return hash_value(
