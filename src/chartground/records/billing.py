@@ -1,17 +1,19 @@
 """Diagnoses and procedures: ICD codes with their titles."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from pathlib import Path
 
 from chartground.files.errors import InputError
+from chartground.files.tables.database import Database
 from chartground.records.admission import Code, Diagnosis, Procedure
 from chartground.records.codes import check_zeros, parse_icd, parse_icd_version
 from chartground.records.cohort import Cohort, Rows
 from chartground.records.release import Release
-from chartground.records.values import parse_whole_number
+from chartground.records.values import identifier_sql, parse_whole_number
 
 _CODE_COLUMNS = ("icd_code", "icd_version")
 _UNRANKED = 10**6
@@ -48,6 +50,27 @@ def read_procedures(
         day = moment.date() if moment else None
         next_day = datetime.combine(day, time()) + timedelta(days=1) if day else None
         yield stay, Procedure(code, title, rank, day, next_day or cohort.visits[stay].discharged_at)
+
+
+def find_billed(database: Database, release: Release, wanted: Callable[[str], bool]) -> set[str]:
+    """The admissions with a wanted diagnosis title, and a few with a code that is spelt alike."""
+    select = f"""SELECT DISTINCT {identifier_sql("hadm_id")} AS id, {_WITHOUT_ZEROS} AS code,
+        nullif(trim(long_title), '') AS title FROM source"""
+    path = release.required(_DIAGNOSES.table)
+    database.load("billed", path, ("hadm_id", *_CODE_COLUMNS), ("long_title",), select)
+    titled = "SELECT id, title FROM billed WHERE title IS NOT NULL"
+    has_titles = database.query(f"{titled} LIMIT 1")
+    if dictionary := (release.optional if has_titles else release.required)(_DIAGNOSES.dictionary):
+        select = f"SELECT {_WITHOUT_ZEROS} AS code, long_title FROM source"
+        database.load("titles", dictionary, (*_CODE_COLUMNS, "long_title"), select=select)
+        titled += " UNION ALL SELECT id, long_title FROM billed JOIN titles USING (code)"
+    titles = database.query(f"SELECT DISTINCT title FROM ({titled}) WHERE title IS NOT NULL")
+    found = database.query(
+        f"""SELECT DISTINCT id FROM ({titled})
+            WHERE title IN (SELECT unnest(from_json($titles, '["VARCHAR"]')))""",
+        {"titles": json.dumps([title for (title,) in titles if wanted(title)])},
+    )
+    return {admission_id for (admission_id,) in found}
 
 
 def _scan(cohort: Cohort, kind: _Kind, path: Path, *more: str) -> Rows:

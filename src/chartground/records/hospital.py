@@ -15,7 +15,7 @@ from chartground.files.progress import log
 from chartground.files.provenance import Source
 from chartground.files.tables.database import Database, open_database
 from chartground.records.admission import Admission, Diagnosis, Lab, Note, Order, Procedure
-from chartground.records.billing import read_diagnoses, read_procedures
+from chartground.records.billing import find_billed, read_diagnoses, read_procedures
 from chartground.records.cohort import Cohort, Visit
 from chartground.records.orders import read_orders
 from chartground.records.origins import open_origin
@@ -38,6 +38,7 @@ class Hospital:
     def __init__(self, release: Release, source: Source, database: Database) -> None:
         self.source = source
         self.has_notes = release.discharge_notes is not None
+        self.has_radiology = release.radiology is not None
         self.inputs: dict[str, str] = {}
         self._release, self._database = release, database
         # A missing table is reported before any long scan.
@@ -54,6 +55,11 @@ class Hospital:
     def stays(self) -> list[Stay]:
         """Every admission, sorted by id."""
         return list(self._stays)
+
+    def billed_for(self, wanted: Callable[[str], bool]) -> list[str]:
+        """Admissions worth loading in search of these diagnosis titles. Check their own titles."""
+        found = find_billed(self._database, self._release, wanted)
+        return [stay.admission_id for stay in self._stays if stay.admission_id in found]
 
     @paused_collection()
     def load(
@@ -140,10 +146,14 @@ class Hospital:
 
 @contextmanager
 def open_hospital(
-    records: str | Path, *, notes: Path | None = None, seed: int = 0
+    records: str | Path, *, notes: Path | None = None, seed: int = 0, abdominal: bool = False
 ) -> Iterator[Hospital]:
-    """Open `sample`, `sample:N`, `mimic-demo` or a folder. A Path is always a folder."""
-    with open_origin(records, notes, seed) as (release, source), open_database() as database:
+    """Open `sample`, `sample:N`, `mimic-demo` or a folder. A Path is always a folder.
+
+    With `abdominal`, the sample hospital has its patients with abdominal pain too.
+    """
+    origin = open_origin(records, notes, seed, abdominal=abdominal)
+    with origin as (release, source), open_database() as database:
         yield Hospital(release, source, database)
 
 
@@ -158,7 +168,7 @@ def _by_stay(
 
 def _order_key(order: Order) -> tuple[object, ...]:
     what = (order.drug, order.dose, order.route, order.ndc or (), order.is_treatment)
-    return (order.known_at, what, order.time_source)
+    return (order.known_at, what, order.time_source, order.discontinued_at or order.known_at)
 
 
 def _lab_key(lab: Lab) -> tuple[object, ...]:

@@ -18,7 +18,7 @@ _RESTRICTED = {"sensitivity": "restricted"}
 
 @contextmanager
 def open_origin(
-    records: str | Path, notes: Path | None, seed: int
+    records: str | Path, notes: Path | None, seed: int, *, abdominal: bool = False
 ) -> Iterator[tuple[Release, Source]]:
     if records == "mimic-demo":
         release = find_release(mimic_demo.fetch_demo(), notes)
@@ -27,7 +27,9 @@ def open_origin(
         patients = _sample_size(records) or sample.DEFAULT_PATIENTS
         with scratch_folder() as scratch:
             log.info("Generating the synthetic sample hospital, with %d patients.", patients)
-            sample.write_sample_hospital(scratch / "sample", patients=patients, seed=seed)
+            sample.write_sample_hospital(
+                scratch / "sample", patients=patients, seed=seed, abdominal=abdominal
+            )
             yield find_release(scratch / "sample", notes), _with_own_notes(sample.SOURCE, notes)
     else:
         release = find_release(Path(records).expanduser(), notes)

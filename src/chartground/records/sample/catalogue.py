@@ -91,6 +91,9 @@ class Presentation(Entry, frozen=True):
     procedures: tuple[Choice, ...] = ()
     labs: LabRanges = {}
     imaging: Imaging | None = None
+    # More sentences for the history, and a line to stand above the discharge diagnoses.
+    history: tuple[str, ...] = ()
+    listed_first: str = ""
 
     def billed(self, version: IcdVersion) -> Billed | None:
         return self.icd9 if version == 9 else self.icd10
@@ -138,7 +141,8 @@ class Catalogue(Entry, frozen=True):
 @cache
 def catalogue() -> Catalogue:
     conditions = {
-        name: {"name": name, "group": name, **entry} for name, entry in _toml("conditions").items()
+        name: {"name": name, "group": name, **entry}
+        for name, entry in read_toml("conditions").items()
     }
     drugs, procedures = _rows("drugs"), _rows("procedures")
     for name, drug in drugs.items():
@@ -148,11 +152,11 @@ def catalogue() -> Catalogue:
             procedure[system] = (procedure[system], procedure.pop(f"{system}_title"))
     tables = {"conditions": conditions, "drugs": drugs, "procedures": procedures}
     return Catalogue.model_validate(
-        {**tables, "labs": _rows("labs"), **_toml("ward"), **_toml("prose")}
+        {**tables, "labs": _rows("labs"), **read_toml("ward"), **read_toml("prose")}
     )
 
 
-def _toml(name: str) -> dict[str, Any]:
+def read_toml(name: str) -> dict[str, Any]:
     return tomllib.loads((_DATA / f"{name}.toml").read_text(encoding="utf-8"))
 
 

@@ -59,6 +59,8 @@ def draw_orders(stay: Stay) -> list[Order]:
 
 def draw_labs(stay: Stay) -> list[LabDraw]:
     """Blood drawn in the emergency department, then on the ward as acute results recover."""
+    if stay.gap == "labs":
+        return []
     random = stay.random("labs")
     lasting: LabRanges = {}
     acute = dict(stay.presentation.labs)

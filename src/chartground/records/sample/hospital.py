@@ -12,6 +12,7 @@ from pathlib import Path
 from chartground.files.errors import InputError
 from chartground.files.folders import whole_folder
 from chartground.files.provenance import Source
+from chartground.records.sample.abdominal import abdominal_weights, with_workup
 from chartground.records.sample.events import draw_labs
 from chartground.records.sample.notes import discharge_note
 from chartground.records.sample.patients import Stay, draw_stays
@@ -64,12 +65,17 @@ def write_sample_hospital(
     notes: bool = True,
     full_size: bool = False,
     leave_out: Collection[str] = (),
+    abdominal: bool = False,
 ) -> None:
     """Write a new folder of synthetic records, one stay at a time.
 
     `full_size` gives each stay as many rows as one of MIMIC-IV 3.1, and gzips the tables.
+    `abdominal` adds as many stays again for four abdominal diseases, to be diagnosed.
     """
     stays = _stays(patients, admissions, seed, full_size)
+    if abdominal:
+        added = _abdominal_stays(admissions or patients or DEFAULT_PATIENTS, seed, full_size)
+        stays = map(with_workup, chain(stays, added))
     fixed_rows = dictionaries()
     with whole_folder(folder) as partial, ExitStack() as files:
         (partial / MARKER).write_bytes(_MARKER_TEXT.encode())
@@ -118,6 +124,12 @@ def _stays(
     indices = count() if admissions else range(patients or DEFAULT_PATIENTS)
     stays = chain.from_iterable(draw_stays(i, seed, full_size=full_size) for i in indices)
     return islice(stays, admissions)
+
+
+def _abdominal_stays(patients: int, seed: int, full_size: bool) -> Iterator[Stay]:
+    # Numbered downwards, so that they are the same patients in a hospital of any size.
+    for index in range(-1, -patients - 1, -1):
+        yield next(draw_stays(index, seed, full_size=full_size, reasons=abdominal_weights()))
 
 
 def _chosen_tables(notes: bool, leave_out: Collection[str]) -> list[str]:

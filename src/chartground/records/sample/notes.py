@@ -28,7 +28,9 @@ def discharge_note(stay: Stay, labs: Sequence[LabDraw]) -> NoteWriter:
     complaint = note.random.choice(stay.presentation.complaints)
     _front_page(note, stay, complaint)
     _history(note, stay, complaint, traps)
-    _findings(note, stay, labs)
+    if stay.gap != "exam":
+        _exam(note, stay)
+    _results(note, labs)
     _hospital_course(note, stay, {prescription.drug for prescription in written}, traps)
     _medications(note, stay, written)
     _discharge(note, stay)
@@ -76,13 +78,15 @@ def _front_page(note: NoteWriter, stay: Stay, complaint: str) -> None:
 
 
 def _history(note: NoteWriter, stay: Stay, complaint: str, traps: Traps) -> None:
-    note.start("history_of_present_illness")
-    note.write(
-        note.sentence("arrival", complaint=complaint, days=note.random.randint(2, 5)),
-        *traps.condition("negated", 0.35),
-        *traps.condition("relative", 0.15),
-        *traps.drug("relative", 0.15),
-    )
+    if stay.gap != "history":
+        note.start("history_of_present_illness")
+        note.write(
+            note.sentence("arrival", complaint=complaint, days=note.random.randint(2, 5)),
+            *stay.presentation.history,
+            *traps.condition("negated", 0.35),
+            *traps.condition("relative", 0.15),
+            *traps.drug("relative", 0.15),
+        )
     if stay.patient.chronic:
         note.start("past_medical_history")
         bullet = note.random.choice(["", "- "])
@@ -95,7 +99,7 @@ def _history(note: NoteWriter, stay: Stay, complaint: str, traps: Traps) -> None
         note.write(*traps.condition("relative", 0.6) or ["Noncontributory."])
 
 
-def _findings(note: NoteWriter, stay: Stay, labs: Sequence[LabDraw]) -> None:
+def _exam(note: NoteWriter, stay: Stay) -> None:
     random = note.random
     note.start("physical_exam")
     for time, finding in (("ADMISSION", stay.presentation.exam), ("DISCHARGE", "Much improved.")):
@@ -104,6 +108,9 @@ def _findings(note: NoteWriter, stay: Stay, labs: Sequence[LabDraw]) -> None:
         note.write(f"BP {pressure}, weight ___ kg.", finding)
         if stay.full_size:
             note.write(*catalogue().sentences["normal_exam"])
+
+
+def _results(note: NoteWriter, labs: Sequence[LabDraw]) -> None:
     note.start("pertinent_results")
     for draw in labs:
         values = [f"{test.name}-{value}" for test, value in draw.values]
@@ -179,6 +186,8 @@ def _discharge(note: NoteWriter, stay: Stay) -> None:
     note.start("discharge_disposition")
     note.write("Home")
     note.start("discharge_diagnosis")
+    if stay.presentation.listed_first:
+        note.write(capitalised(stay.presentation.listed_first))
     reason, *others = stay.problems
     for problem in (reason, *(other for other in others if not other.condition.prevalence)):
         note.write(capitalised(note.name(problem.condition)))

@@ -1,9 +1,10 @@
 """Draws a patient and their stays: who they are, what they have and how it is treated."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from random import Random
+from typing import Literal
 
 from chartground.records.sample.catalogue import (
     Choice,
@@ -23,6 +24,9 @@ _ALLERGIC_SHARE = 0.35
 # Real stays carry about three times as many conditions as a short note has room for.
 _FULL_SIZE_COMORBIDITY = 2.6
 _NOT_REPEATED = frozenset({"appendicitis", "cholecystitis", "hip fracture"})
+
+# Why a stay's records would not do for a case to diagnose.
+Gap = Literal["note", "not first", "two diseases", "history", "named", "exam", "labs", "imaging"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +64,7 @@ class Stay:
     bedside_procedures: tuple[Procedure, ...]
     seed: int
     full_size: bool
+    gap: Gap | None = None
 
     @property
     def icd_version(self) -> IcdVersion:
@@ -108,8 +113,13 @@ class _Prescriber:
         return not is_ruled_out and self.by_family.get(drug.family, drug) is drug
 
 
-def draw_stays(index: int, seed: int, *, full_size: bool) -> Iterator[Stay]:
-    """The stays of patient number `index`, who depends on no other patient."""
+def draw_stays(
+    index: int, seed: int, *, full_size: bool, reasons: Mapping[str, float] | None = None
+) -> Iterator[Stay]:
+    """The stays of patient number `index`, who depends on no other patient.
+
+    `reasons` replaces the catalogue's weights of the conditions that can bring a patient in.
+    """
     random = Random(f"{seed}/patient/{index}")
     comorbidity = _FULL_SIZE_COMORBIDITY if full_size else 1
     patient = _draw_patient(_FIRST_PATIENT_ID + index, comorbidity, random)
@@ -117,7 +127,7 @@ def draw_stays(index: int, seed: int, *, full_size: bool) -> Iterator[Stay]:
     (count,) = random.choices(list(_STAY_COUNT_WEIGHTS), list(_STAY_COUNT_WEIGHTS.values()))
     past: set[str] = set()
     for number in range(1, count + 1):
-        reason, presentation = _draw_reason(patient, past & _NOT_REPEATED, random)
+        reason, presentation = _draw_reason(patient, past & _NOT_REPEATED, reasons, random)
         problems, standing = _draw_care(patient, reason, presentation, comorbidity, random)
         bedside = catalogue().bedside_procedures if full_size else ()
         discharged_at = admitted_at + _between(2, 7, random)
@@ -169,7 +179,7 @@ def _draw_allergy(conditions: Sequence[Condition], random: Random) -> Drug | Non
 
 
 def _draw_reason(
-    patient: Patient, excluded: set[str], random: Random
+    patient: Patient, excluded: set[str], reasons: Mapping[str, float] | None, random: Random
 ) -> tuple[Condition, Presentation]:
     chronic = {problem.condition.name for problem in patient.chronic}
     candidates = [
@@ -181,7 +191,8 @@ def _draw_reason(
         and (not condition.prevalence or condition.name in chronic)
         and (condition.needs is None or condition.needs in chronic)
     ]
-    return random.choices(candidates, [presentation.weight for _, presentation in candidates])[0]
+    weights = [reasons.get(c.name, 0) if reasons else p.weight for c, p in candidates]
+    return random.choices(candidates, weights)[0]
 
 
 def _draw_care(

@@ -148,6 +148,8 @@ class StayRows:
 
     def discharge(self) -> Iterator[Row]:
         stay = self._stay
+        if stay.gap == "note":
+            return
         text = discharge_note(stay, self._labs).text
         day = stay.discharged_at.replace(hour=0, minute=0)
         yield self._ids | self._note("DS", 0, day, stay.discharged_at + timedelta(hours=5), text)

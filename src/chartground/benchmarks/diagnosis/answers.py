@@ -1,0 +1,106 @@
+"""Reading the one diagnosis that an output gives. Nothing here sees the key."""
+
+import re
+
+from chartground.benchmarks.answers import choose_answer, without_markup, without_reasoning
+from chartground.benchmarks.diagnosis.free_text import (
+    is_finding,
+    is_noun_phrase,
+    normal_form,
+    sounds_like_disease,
+)
+from chartground.benchmarks.diagnosis.naming import NameFinder
+from chartground.benchmarks.diagnosis.phrases import Phrase, affirmed_diseases, phrases
+from chartground.benchmarks.kind import Reading
+
+_IS = r"[ *']{0,4}(?:(?:for (?:this|the) \w+ |here )?(?:is|would be)\b[ *]{0,4}:?|[:=]|[ *]{0,4}\n)"
+# Where an answer may start, the strongest sign first. Of each sign, the first use counts.
+_MARKERS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(?:\A|[.,;!\n(—] {0,2})\*?(?:correction\b|i meant?\b|on second thoughts?"
+        r"|(?:wait|actually|sorry),? no\b|no,? wait\b)[ *,:]{0,4}",
+        rf"\bfinal (?:diagnosis|answer){_IS}",
+        r"(?:\A|[.!?\n:][ *'-]{0,6}|\b(?:the|my|likely|probable|primary|main|correct|best) )"
+        rf"(?<!second most likely )(?<!less likely )\*?(?:diagnosis|answer){_IS}",
+    )
+]
+_LEAD_IN = re.compile(
+    r"(?:[\W_]|\d+[.)]|(?:i (?:think|believe|suspect)(?: that)?|(?:this|the) patient|s?he|this|it"
+    r"|it's|is|has|have|having|suffering from|(?:appears|seems) to|be|most|likely|probabl[ye]"
+    r"|possibl[ye]|suspected|perhaps|maybe|consistent with|case of|actually|an?|the)\b)*+",
+    re.IGNORECASE,
+)
+_CONCLUDING = re.compile(
+    r"\b(?:consistent with|suggest(?:s|ive of|ing)?|indicat(?:es?|ive of|ing)|points? to"
+    r"|diagnosis of|diagnosed with)\b",
+    re.IGNORECASE,
+)
+_ELABORATION = re.compile(
+    r"\b(?:with|without|due to|secondary to|caused by|complicated by|as|from|which|is|based"
+    r"|rather than|instead of|also)\b",
+    re.IGNORECASE,
+)
+_ASIDE = re.compile(r"\([^()]{0,80}\)?")
+_END = re.compile(r"(?: ?\([A-Z]{2,8}\))?[\W_]*")
+
+
+def read_diagnosis(output: str, finder: NameFinder | None) -> Reading:
+    """A disease of the finder's set by its name, or any other diagnosis in its normal form."""
+    if (text := _reply(output)) is None:
+        return Reading("truncated")
+    if diagnosis := first_diagnosis(text, finder):
+        return Reading("answered", diagnosis)
+    return choose_answer(text, (), ())
+
+
+def read_choice(output: str, finder: NameFinder) -> Reading:
+    """Readable only if it names exactly one of the finder's diseases, and then stops."""
+    if (text := _reply(output)) is None:
+        return Reading("truncated")
+    named = finder.diagnoses(text)
+    if len({naming.disease for naming in named}) == 1:
+        choice = named[0].disease
+        repeats = not all(text[naming.start - 1] == "(" for naming in named[1:])
+        stops = not repeats and _END.fullmatch(text, named[-1].end)
+        if stops and _is_meant(text, choice, finder):
+            return Reading("answered", choice)
+    return Reading("unparsed") if named else choose_answer(text, (), ())
+
+
+def first_diagnosis(text: str, finder: NameFinder | None) -> str | None:
+    """The first that is not denied: after the words that announce the answer, if there are any."""
+    starts = [found.end() for marker in _MARKERS if (found := marker.search(text))]
+    for start in (*starts, 0):
+        for number, phrase in enumerate(phrases(text[start:], finder)):
+            if phrase.diseases:
+                return phrase.diseases[0]
+            # With no set, any name may be a diagnosis, if it stands where the answer should.
+            if other := _other_diagnosis(phrase, any_name=finder is None and not number):
+                return other
+    return None
+
+
+def _reply(output: str) -> str | None:
+    text = without_reasoning(output)
+    return None if text is None else without_markup(text)
+
+
+def _other_diagnosis(phrase: Phrase, *, any_name: bool) -> str | None:
+    *before, text = _CONCLUDING.split(phrase.text)
+    if phrase.is_denied or not (phrase.leads or before):
+        return None
+    name = normal_form(_ELABORATION.split(_ASIDE.sub(" ", _LEAD_IN.sub("", text, count=1)))[0])
+    if not is_noun_phrase(name) or choose_answer(text, (), ()).outcome == "abstained":
+        return None
+    if any_name:
+        return name
+    return name if sounds_like_disease(name) and not is_finding(name) else None
+
+
+def _is_meant(text: str, choice: str, finder: NameFinder) -> bool:
+    """Neither denied, nor second to a diagnosis that is not on offer."""
+    first = first_diagnosis(text, finder)
+    # A choice such as "nausea and vomiting" spans two phrases, and is whole in neither.
+    spans_phrases = len(list(phrases(choice, None))) > 1 and not affirmed_diseases(text, finder)
+    return first == choice or (spans_phrases and not any(p.is_denied for p in phrases(text, None)))

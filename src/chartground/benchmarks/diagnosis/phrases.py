@@ -1,0 +1,81 @@
+"""A text as the phrases that can each name one diagnosis, and which of them it denies.
+
+The rules for notes withhold a mention in doubt. An answer has no such way out: "not
+appendicitis, cholecystitis" must be read as cholecystitis.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from chartground.benchmarks.diagnosis.naming import NameFinder
+
+_SEPARATOR = re.compile(
+    r"(?P<sentence>(?<!\b[a-z])(?<!\bvs)\.(?=[\s*]|\Z)|(?<=\s[a-z])\.(?=\s*(?-i:[A-Z])|\s*\Z)"
+    r"|[!?;\n•])"
+    r"|(?P<alternative>\b(?:or|nor)\b|(?<!\br)/)"
+    r"|,|:|[—\u2013]|\s-\s|\b(?:and|but|vs|versus|however|although|though|because|given|since)\b\.?",
+    re.IGNORECASE,
+)
+_DENIAL = re.compile(
+    r"\b(?<!cannot )(?<!can't )(?<!not )(?:no|not(?! (?:only|be (?:ruled|excl)|rule))|never|neither"
+    r"|without|unlikely|doubt|rul(?:e[sd]?|ing) out|r/o|exclud\w+|negative for|absence of|against"
+    r"|rather than|instead of|unlike|mimic\w*|less likely|history of|non(?=.(?:inflam|infect)))\b"
+    r"|(?<!can)n't\b",
+    re.IGNORECASE,
+)
+_DENIAL_ENDS = re.compile(r"\b(?<!consistent )(?<!compatible )with\b|\)|\bso\b", re.IGNORECASE)
+_DENIAL_AFTER = re.compile(
+    r"[ *)'(:—\u2013-]{0,6}(?:(?:is|are|was|were|has|have|been|can|be|seems?|appears?|very) ){0,4}"
+    r"(?:unlikely|less likely|ruled out|excluded|absent|(?:is|was|does)?n't"
+    r"|not (?:the|likely|present|seen|supported|consistent|correct)"
+    r"|(?:\? ?)?no(?=\s*(?:[.,;\n]|\Z)))",
+    re.IGNORECASE,
+)
+_LIST_GOES_ON = re.compile(r"(?:[^,.;:\n]{1,40},){0,6}(?:[^,.;:\n]{0,40}) n?or\b", re.IGNORECASE)
+
+
+class Phrase(NamedTuple):
+    text: str
+    # Whether it opens its sentence, follows a colon, or follows only denials.
+    leads: bool
+    # The diseases of the set that it affirms, in order.
+    diseases: tuple[str, ...]
+    is_denied: bool
+
+
+def phrases(text: str, finder: NameFinder | None) -> Iterator[Phrase]:
+    start, leads, carried = 0, True, False
+    for separator in (*_SEPARATOR.finditer(text), None):
+        end = separator.start() if separator else len(text)
+        piece = text[start:end]
+        if any(map(str.isalpha, piece)):
+            diseases = tuple(
+                naming.disease
+                for naming in (finder.diagnoses(piece) if finder else ())
+                if not _is_denied(piece[: naming.end], carried)
+                and not _DENIAL_AFTER.match(text, start + naming.end)
+            )
+            denied = bool(_DENIAL_AFTER.match(text, end)) or _opens_with_denial(piece, carried)
+            yield Phrase(piece, leads, diseases, denied)
+            leads, carried = denied, _is_denied(piece, carried)
+        if separator:
+            start = separator.end()
+            leads = leads or bool(separator["sentence"]) or separator[0] == ":"
+            in_list = separator[0] == "," and _LIST_GOES_ON.match(text, start)
+            carried = carried and bool(separator["alternative"] or in_list)
+
+
+def affirmed_diseases(text: str, finder: NameFinder) -> list[str]:
+    return list(dict.fromkeys(name for each in phrases(text, finder) for name in each.diseases))
+
+
+def _is_denied(before: str, carried: bool) -> bool:
+    *earlier, last = _DENIAL_ENDS.split(before)
+    return bool(_DENIAL.search(last)) or (carried and not earlier)
+
+
+def _opens_with_denial(piece: str, carried: bool) -> bool:
+    """In "gastritis without bleeding" only the bleeding is denied."""
+    head = re.split(r"(?i)(?<=\w) (?:without|with no|rather than|instead of)\b|\(", piece)[0]
+    return carried or bool(_DENIAL.search(head))
