@@ -1,4 +1,4 @@
-"""The bootstrap over patients, behind every interval and paired test."""
+"""The bootstrap over clusters, behind every interval and paired test."""
 
 from collections.abc import Sequence
 
@@ -9,24 +9,24 @@ _WEIGHTS_AT_ONCE = 2_000_000
 
 
 def resampled_totals(
-    rows: NDArray[np.float64], patients: Sequence[str], *, draws: int, seed: int = 0
+    rows: NDArray[np.float64], clusters: Sequence[str], *, draws: int, seed: int = 0
 ) -> NDArray[np.float64]:
-    """Column sums of `rows` (one an item) in each draw of patients with replacement.
+    """Column sums of `rows` (one an item) in each draw of clusters with replacement.
 
-    A patient's items share a chart, so they are drawn together. Put two runs' columns side by
-    side to pair them.
+    A cluster's items, such as one patient's, are not independent, so they are drawn together. Put
+    two runs' columns side by side to pair them.
     """
-    names, patient_of_row = np.unique(np.asarray(patients), return_inverse=True)
-    by_patient = np.zeros((len(names), rows.shape[1]))
-    np.add.at(by_patient, patient_of_row, rows)
+    names, cluster_of_row = np.unique(np.asarray(clusters), return_inverse=True)
+    by_cluster = np.zeros((len(names), rows.shape[1]))
+    np.add.at(by_cluster, cluster_of_row, rows)
     random = np.random.default_rng(seed)
     step = max(1, _WEIGHTS_AT_ONCE // len(names))
     sizes = (min(step, draws - done) for done in range(0, draws, step))
-    return np.concatenate([_times_drawn(random, size, len(names)) @ by_patient for size in sizes])
+    return np.concatenate([_times_drawn(random, size, len(names)) @ by_cluster for size in sizes])
 
 
-def _times_drawn(random: np.random.Generator, draws: int, patients: int) -> NDArray[np.float64]:
+def _times_drawn(random: np.random.Generator, draws: int, clusters: int) -> NDArray[np.float64]:
     """As `random.multinomial`, several times faster."""
-    cells = random.integers(patients, size=(draws, patients))
-    cells += patients * np.arange(draws)[:, None]
+    cells = random.integers(clusters, size=(draws, clusters))
+    cells += clusters * np.arange(draws)[:, None]
     return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(np.float64)

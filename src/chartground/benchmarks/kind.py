@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from chartground.benchmarks.items import Item
 from chartground.files.errors import InputError
-from chartground.models.interface import Message, Prompt
+from chartground.models.interface import Message, Mode, Prompt
 
 if TYPE_CHECKING:
     import numpy as np
@@ -90,9 +90,11 @@ class Kind(ABC, Generic[ItemType]):
     # What `cluster` groups by, as a noun.
     cluster_name: ClassVar[str] = "patient"
     # Whether an answer is a set of options, written as their names joined by ", ".
-    several_answers: ClassVar[bool] = False
+    several_answers: bool = False
     # Whether two replies that mean the same are read as the same answer, so that they can vote.
     comparable_answers: ClassVar[bool] = True
+    # The mode of a run that names none. None leaves it to the model: likelihood where it can.
+    default_mode: ClassVar[Mode | None] = None
 
     def __init__(
         self, settings: Mapping[str, Any] | None = None, variants: Iterable[str] = ()
@@ -145,17 +147,24 @@ class Kind(ABC, Generic[ItemType]):
         """The name of the unsafe error that this answer makes, if it makes one."""
         return None
 
+    def output_tally(self, item: ItemType, output: str, answer: str | None) -> Counts:
+        """What grading calls. Override it where a metric looks at the raw output too."""
+        return self.tally(item, answer)
+
     def judge_questions(
         self, item: ItemType, context: str, output: str, answer: str
     ) -> Sequence[str]:
-        """Whole questions about an answered item, each of which a judge answers yes or no."""
+        """Whole questions about an answered item, each of which a judge answers yes or no.
+
+        `output` comes without its reasoning and between tags, to be put in whole.
+        """
         return ()
 
     def judged_tally(
         self, item: ItemType, output: str, answer: str | None, verdicts: Sequence[bool]
     ) -> Counts:
-        """Takes the place of `tally` for every item of a run that has a judge."""
-        return self.tally(item, answer)
+        """Takes the place of `output_tally` for every item of a run that has a judge."""
+        return self.output_tally(item, output, answer)
 
     def baseline(self, name: str, benchmark: Benchmark) -> Callable[[ItemType, str], str]:
         """A function from an item and its chart to an output. An unknown name is an InputError."""

@@ -7,9 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from chartground.cli.options import AllowHosts, BenchmarkFolder, Device, Dtype, Json, Overwrite
+from chartground.cli.options import (
+    AllowHosts,
+    BenchmarkFolder,
+    Concurrency,
+    Device,
+    Dtype,
+    Json,
+    Overwrite,
+)
 from chartground.cli.output import print_json
+from chartground.cli.variants import Choices, RepeatAllergies
 from chartground.files.errors import InputError
+from chartground.files.results_tables import check_table_path, write_table
 
 if TYPE_CHECKING:
     from chartground.evaluation.results import Scores
@@ -18,6 +28,16 @@ app = typer.Typer()
 
 _MODEL = "A Hugging Face name or folder, openai:NAME@BASE_URL, anthropic:NAME or baseline:NAME."
 Slices = Annotated[bool, typer.Option("--slices", help="Also show the scores of each slice.")]
+JudgeModel = Annotated[
+    str | None,
+    typer.Option(metavar="MODEL", help="Grades rubrics and rationales. Named as --model is."),
+]
+JudgeMaxTokens = Annotated[
+    int | None, typer.Option(min=1, help="The most tokens in a judge's reply. Default: 512.")
+]
+TableFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write the results, as .csv or .md.")
+]
 
 
 @app.command("eval")
@@ -33,6 +53,10 @@ def evaluate_command(
         typer.Option(help="Take the likeliest label (the default where possible), or generate."),
     ] = None,
     name: Annotated[str | None, typer.Option(help="The run's name in tables and reports.")] = None,
+    repeat_allergies: RepeatAllergies = False,
+    choices: Choices = False,
+    judge: JudgeModel = None,
+    judge_max_tokens: JudgeMaxTokens = None,
     device: Device = "auto",
     dtype: Dtype = "auto",
     max_tokens: Annotated[
@@ -41,12 +65,11 @@ def evaluate_command(
     max_context: Annotated[
         int | None, typer.Option(min=1, help="A prompt with more tokens is too_long.")
     ] = None,
-    concurrency: Annotated[
-        int, typer.Option(min=1, help="Requests in flight to a served model.")
-    ] = 16,
+    concurrency: Concurrency = 16,
     allow_hosts: AllowHosts = None,
     overwrite: Overwrite = False,
     slices: Slices = False,
+    table: TableFile = None,
     json: Json = False,
 ) -> None:
     """Run a model on a benchmark and score it. The same command again resumes."""
@@ -58,6 +81,7 @@ def evaluate_command(
     if not is_main:
         logging.getLogger("chartground").setLevel(logging.ERROR)
     try:
+        _check_scores_table(table)
         scores = evaluate(
             benchmark,
             model,
@@ -67,6 +91,10 @@ def evaluate_command(
             adapter=adapter,
             mode=mode,
             name=name,
+            repeat_allergies=repeat_allergies,
+            choices=choices,
+            judge=judge,
+            judge_max_tokens=judge_max_tokens,
             device=device,
             dtype=dtype,
             max_tokens=max_tokens,
@@ -84,7 +112,7 @@ def evaluate_command(
         print(f"error: {error}", file=sys.stderr)
         raise typer.Exit(1) from None
     if is_main:
-        _show(scores, slices=slices, json=json)
+        _show(scores, table, slices=slices, json=json)
 
 
 @app.command("score")
@@ -98,13 +126,36 @@ def score_command(
     split: Annotated[
         str | None, typer.Option(help="The split that the predictions are for. Default: test.")
     ] = None,
+    repeat_allergies: RepeatAllergies = False,
+    choices: Choices = False,
+    judge: JudgeModel = None,
+    judge_max_tokens: JudgeMaxTokens = None,
+    device: Device = "auto",
+    dtype: Dtype = "auto",
+    concurrency: Concurrency = 16,
+    allow_hosts: AllowHosts = None,
     slices: Slices = False,
+    table: TableFile = None,
     json: Json = False,
 ) -> None:
-    """Compute metrics from saved outputs, with no model."""
+    """Compute metrics from saved outputs, with no model but any --judge."""
     from chartground.evaluation.scoring import score
 
-    _show(score(folder, predictions, split=split), slices=slices, json=json)
+    _check_scores_table(table)
+    scores = score(
+        folder,
+        predictions,
+        split=split,
+        repeat_allergies=repeat_allergies,
+        choices=choices,
+        judge=judge,
+        judge_max_tokens=judge_max_tokens,
+        device=device,
+        dtype=dtype,
+        concurrency=concurrency,
+        allow_hosts=allow_hosts or (),
+    )
+    _show(scores, table, slices=slices, json=json)
 
 
 @app.command("compare")
@@ -120,22 +171,39 @@ def compare_command(
         list[str] | None,
         typer.Option("--metric", help="Test this metric, not the headline ones. Repeatable."),
     ] = None,
+    table: TableFile = None,
     json: Json = False,
 ) -> None:
     """Paired differences between runs, with Holm's correction."""
     from chartground.cli.score_tables import print_comparison
     from chartground.evaluation.comparison import compare
+    from chartground.evaluation.tables import COMPARISON_HEADER, comparison_table
 
+    if table:
+        check_table_path(table, COMPARISON_HEADER[0])
     wanted = {name: value for name, _, value in (text.partition("=") for text in where or ())}
-    (print_json if json else print_comparison)(compare(runs, where=wanted, metrics=metrics))
+    comparison = compare(runs, where=wanted, metrics=metrics)
+    if table:
+        write_table(table, comparison_table(comparison))
+    (print_json if json else print_comparison)(comparison)
 
 
-def _show(scores: "Scores", *, slices: bool, json: bool) -> None:
+def _check_scores_table(table: Path | None) -> None:
+    from chartground.evaluation.tables import SCORES_HEADER
+
+    if table:
+        check_table_path(table, SCORES_HEADER[0])
+
+
+def _show(scores: "Scores", table: Path | None, *, slices: bool, json: bool) -> None:
     from chartground.cli.score_tables import print_scores
+    from chartground.evaluation.tables import scores_table
 
+    if table:
+        write_table(table, scores_table(scores))
     if json:
         print_json(scores)
     else:
         print_scores(scores, slices=slices)
-    if scores.outcomes.errored:
+    if scores.outcomes.errored or (scores.judge and scores.judge.undecided):
         raise typer.Exit(1)

@@ -3,24 +3,24 @@
 from chartground.benchmarks.registry import get_kind
 from chartground.cli.output import print_table, print_text
 from chartground.evaluation.results import Comparison, Scores
+from chartground.evaluation.summary import judge_metrics
 from chartground.evaluation.wording import (
     UNDEFINED,
-    counted,
+    comparison_notes,
     interval,
     outcomes_in_words,
     p_value,
     percent,
+    score_notes,
     shown_metrics,
+    size_in_words,
     with_interval,
 )
 
 
 def print_scores(scores: Scores, *, slices: bool = False) -> None:
     kind = get_kind(scores.kind)
-    if not scores.finished:
-        print_text(f"UNFINISHED: {scores.missing:,} items have no output, and count as errored.")
-    size = _size(scores.n, scores.patients, scores.synthetic)
-    print_text(f"{size}: {outcomes_in_words(scores.outcomes)}.")
+    print_text(f"{size_in_words(scores)}: {outcomes_in_words(scores.outcomes)}.")
     estimates = {
         kind.metric_info[name].title: scores.metrics[name]
         for name in shown_metrics(kind, [scores.metrics], headline=False)
@@ -37,17 +37,24 @@ def print_scores(scores: Scores, *, slices: bool = False) -> None:
         print_table(
             ["Key \\ answer", *answers],
             (
-                [f"{key} {kind.classes[key]}", *row.values()]
+                [f"{key} {kind.classes.get(key, '')}".rstrip(), *row.values()]
                 for key, row in scores.confusion.items()
             ),
         )
     if slices:
         _print_slices(scores)
+    for note in score_notes(scores):
+        print_text(note)
+    judged = [
+        kind.metric_info[name].title for name in judge_metrics(kind) if name in scores.metrics
+    ]
+    if judged and not scores.judge:
+        print_text(f"{' and '.join(judged)}: n/a without --judge MODEL.")
 
 
 def print_comparison(comparison: Comparison) -> None:
     info = get_kind(comparison.kind).metric_info
-    size = _size(comparison.n, comparison.patients, comparison.synthetic)
+    size = size_in_words(comparison)
     print_text(size + "".join(f", {name}: {value}" for name, value in comparison.where.items()))
     names = shown_metrics(get_kind(comparison.kind), (run.metrics for run in comparison.runs))
     names = list(dict.fromkeys([*names, *(row.metric for row in comparison.differences)]))
@@ -76,6 +83,8 @@ def print_comparison(comparison: Comparison) -> None:
             for row in comparison.differences
         ),
     )
+    for note in comparison_notes(comparison):
+        print_text(note)
 
 
 def _print_slices(scores: Scores) -> None:
@@ -89,8 +98,3 @@ def _print_slices(scores: Scores) -> None:
                 for value, part in parts.items()
             ),
         )
-
-
-def _size(items: int, patients: int, synthetic: bool) -> str:
-    whom = "synthetic patient" if synthetic else "patient"
-    return f"{counted(items, 'item')} from {counted(patients, whom)}"

@@ -13,12 +13,13 @@ from chartground.evaluation.grading import GradedItem
 from chartground.evaluation.results import ComparedRun, Comparison, Difference
 from chartground.evaluation.scoring import unfinished_notice
 from chartground.evaluation.statistics import estimate, holm, two_sided_p
-from chartground.evaluation.summary import count_outcomes, measure
-from chartground.evaluation.wording import run_names, shown_metrics
+from chartground.evaluation.summary import count_outcomes, known_metrics, measure
+from chartground.evaluation.wording import model_name, run_names, shown_metrics
 from chartground.files.errors import InputError
 from chartground.files.progress import log
 
 DRAWS = 10_000
+# Or clusters, where those are what is resampled.
 FEW_PATIENTS = 10
 
 
@@ -59,22 +60,23 @@ def compare_runs(
             f"There is no metric '{unknown[0]}'. Choose {', '.join(kind.metric_info)}."
         )
     compared = [
-        ComparedRun(name=name, outcomes=count_outcomes(items), metrics=measure(kind, items).metrics)
-        for name, items in zip(names, graded, strict=True)
+        _compared(run, name, items) for run, name, items in zip(runs, names, graded, strict=True)
     ]
     tested = list(dict.fromkeys(metrics or shown_metrics(kind, (run.metrics for run in compared))))
-    patients = len({item.patient_id for item in graded[0]})
+    clusters = len({item.cluster for item in graded[0]})
     return Comparison(
         kind=kind.name,
         reference=names[0],
         n=len(graded[0]),
-        patients=patients,
+        patients=len({item.patient_id for item in graded[0]}),
+        clusters=clusters,
+        cluster_name=kind.cluster_name,
         draws=DRAWS,
         where=dict(where),
         synthetic=runs[0].benchmark.manifest.synthetic,
         runs=compared,
         differences=_differences(kind, names, graded, tested),
-        warnings=_warnings(runs, names, patients),
+        warnings=[*_warnings(runs, names, clusters), *_judge_warnings(runs, names)],
     )
 
 
@@ -88,6 +90,17 @@ def check_same_benchmark(runs: Sequence[Run]) -> None:
                 f"{runs[0].path} and {run.path} are runs on different {what}, so their scores "
                 "can't be set side by side. Run both on one split of one benchmark."
             )
+
+
+def _compared(run: Run, name: str, items: Sequence[GradedItem]) -> ComparedRun:
+    return ComparedRun(
+        name=name,
+        outcomes=count_outcomes(items),
+        metrics=measure(run.kind, items).metrics,
+        variants=run.variants,
+        judge=run.scores.judge.model if run.scores.judge else None,
+        saw_test_prompts=run.scores.saw_test_prompts,
+    )
 
 
 def _paired_items(runs: Sequence[Run], where: Mapping[str, str]) -> list[list[GradedItem]]:
@@ -108,25 +121,26 @@ def _differences(
     graded: Sequence[Sequence[GradedItem]],
     metrics: Sequence[str],
 ) -> list[Difference]:
-    # Side by side in one matrix, all runs get the same resamples of the patients.
+    # Side by side in one matrix, all runs get the same resamples of the clusters.
     tallies = np.hstack([np.stack([item.tally for item in items]) for items in graded])
-    patient_ids = [item.patient_id for item in graded[0]]
-    totals = resampled_totals(tallies, patient_ids, draws=DRAWS)
-    values = kind.metrics(tallies.sum(axis=0).reshape(len(names), -1))
+    cluster_ids = [item.cluster for item in graded[0]]
+    totals = resampled_totals(tallies, cluster_ids, draws=DRAWS)
+    sums = tallies.sum(axis=0).reshape(len(names), -1)
+    values = [known_metrics(kind, own, items) for own, items in zip(sums, graded, strict=True)]
     draws = kind.metrics(totals.reshape(DRAWS, len(names), -1))
-    patients = len(set(patient_ids))
+    clusters = len(set(cluster_ids))
     found = []
     for index, name in enumerate(names[1:], start=1):
         for metric in metrics:
             resampled = draws[metric][:, index] - draws[metric][:, 0]
-            change = estimate(values[metric][index] - values[metric][0], resampled, patients)
+            change = estimate(values[index][metric] - values[0][metric], resampled, clusters)
             p = None if change.low is None else two_sided_p(resampled)
             found.append(Difference(**dict(change), run=name, metric=metric, p=p, p_holm=None))
     corrected = holm([difference.p for difference in found])
     return [row.model_copy(update={"p_holm": p}) for row, p in zip(found, corrected, strict=True)]
 
 
-def _warnings(runs: Sequence[Run], names: Sequence[str], patients: int) -> list[str]:
+def _warnings(runs: Sequence[Run], names: Sequence[str], clusters: int) -> list[str]:
     named = list(zip(names, runs, strict=True))
     warnings = []
     if len({run.manifest.mode for run in runs} - {None}) > 1:
@@ -136,7 +150,9 @@ def _warnings(runs: Sequence[Run], names: Sequence[str], patients: int) -> list[
         warnings.append(
             f"The runs' modes differ ({modes}), so a difference may come from how they were asked."
         )
-    if len({run.manifest.key.benchmark.prompts for run in runs}) > 1:
+    # A variant changes the prompt on purpose: its effect is what is being compared.
+    wordings = {(tuple(run.variants), run.manifest.key.benchmark.prompts) for run in runs}
+    if len(wordings) > len({variants for variants, _ in wordings}):
         warnings.append("The runs' prompts differ, so a difference may come from the wording.")
     if len(sizes := {run.manifest.n for run in runs}) > 1:
         warnings.append(f"Only the {min(sizes):,} items that every run covers are compared.")
@@ -145,9 +161,26 @@ def _warnings(runs: Sequence[Run], names: Sequence[str], patients: int) -> list[
         for name, run in named
         if run.scores.outcomes.errored
     ]
-    if patients < FEW_PATIENTS:
+    if clusters < FEW_PATIENTS:
         warnings.append(
-            f"With fewer than {FEW_PATIENTS} patients ({patients}), intervals are too narrow and "
-            "p-values too small."
+            f"With fewer than {FEW_PATIENTS} {runs[0].kind.cluster_name}s ({clusters}), intervals "
+            "are too narrow and p-values too small."
         )
+    return warnings
+
+
+def _judge_warnings(runs: Sequence[Run], names: Sequence[str]) -> list[str]:
+    judges = {name: run.manifest.judge for name, run in zip(names, runs, strict=True)}
+    present = {name: judge for name, judge in judges.items() if judge}
+    warnings = []
+    if len({tuple(sorted(judge.identity.items())) for judge in present.values()}) > 1:
+        whose = "; ".join(f"{name}: {model_name(judge.model)}" for name, judge in present.items())
+        warnings.append(
+            f"The runs' judges differ ({whose}), so a difference may come from the judging."
+        )
+    for name, run in zip(names, runs, strict=True):
+        if present and (not run.scores.judge or run.scores.judge.undecided):
+            warnings.append(
+                f"{name} lacks verdicts, so its judged metrics are n/a. Score it with --judge."
+            )
     return warnings

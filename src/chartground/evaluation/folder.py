@@ -20,11 +20,12 @@ from chartground.evaluation.outputs import read_outputs
 from chartground.evaluation.results import Scores
 from chartground.evaluation.resume import ResumeKey
 from chartground.evaluation.summary import summarise
+from chartground.evaluation.verdicts import VERDICTS, JudgeName, Verdicts
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST, whole_folder
 from chartground.files.provenance import Sensitivity
 from chartground.files.stored import read_manifest, write_json, write_lines
-from chartground.models.adapter import LOG
+from chartground.models.adapter import LOG, saw_test_prompts
 from chartground.models.interface import Mode
 
 FORMAT_VERSION = 1
@@ -51,6 +52,8 @@ class RunManifest(BaseModel, frozen=True):
     # Every host that was allowed, in any of the commands that made the run.
     allowed_hosts: list[str]
     key: ResumeKey
+    # The judge whose verdicts the scores use: the last that was asked.
+    judge: JudgeName | None = None
 
 
 class Run:
@@ -61,18 +64,23 @@ class Run:
         self.manifest = read_manifest(
             self.path, RunManifest, what="a run folder", version=FORMAT_VERSION
         )
-        self.benchmark = load_benchmark(self.path / _BENCHMARK)
+        self.benchmark = load_benchmark(self.path / _BENCHMARK).asked_with(self.variants)
         self.kind = self.benchmark.kind
         # The adapter's manifest and training log, where it had them. Never its weights.
         self.adapter_copy = self.path / _ADAPTER
+
+    @property
+    def variants(self) -> list[str]:
+        return self.manifest.key.variants
 
     def items(self) -> Iterator[Any]:
         return islice(self.benchmark.iter_items(self.manifest.split), self.manifest.n)
 
     @cached_property
     def graded(self) -> list[GradedItem]:
-        outputs = read_outputs(self.path)
-        graded = grade_outputs(self.kind, self.items(), self.benchmark.contexts, outputs)
+        outputs, judge = read_outputs(self.path), self.manifest.judge
+        verdicts = Verdicts(judge, self.path / VERDICTS) if judge else None
+        graded = grade_outputs(self.kind, self.items(), self.benchmark.contexts, outputs, verdicts)
         if len(graded) != self.manifest.n:
             raise InputError(
                 f"{self.benchmark.path} has {len(graded)} of the run's {self.manifest.n} items. "
@@ -93,6 +101,8 @@ class Run:
             self.graded,
             synthetic=self.benchmark.manifest.synthetic,
             sensitivity=self.manifest.sensitivity,
+            judge=self.manifest.judge.model if self.manifest.judge else None,
+            saw_test_prompts=saw_test_prompts(self.adapter_copy),
         )
 
 

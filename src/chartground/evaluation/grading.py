@@ -1,6 +1,6 @@
 """From an item and its output to exactly one outcome."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from chartground.benchmarks.items import Item
 from chartground.benchmarks.kind import Kind
 from chartground.evaluation.outputs import Output
+from chartground.evaluation.verdicts import Verdicts, questions_about
 from chartground.models.interface import Status
 
 Outcome = Literal["answered", "unparsed", "abstained", "truncated", "too_long", "errored"]
@@ -28,6 +29,7 @@ class GradedItem:
 
     id: str
     patient_id: str
+    cluster: str
     key: str
     grade: Grade
     tally: NDArray[np.float64]
@@ -35,6 +37,14 @@ class GradedItem:
     missing: bool
     input_tokens: int | None
     output_tokens: int | None
+    # How many questions it has for the judge. None where there is no judge.
+    questions: int | None = None
+    # For each that is undecided, what a yes would add to the tally.
+    undecided: tuple[NDArray[np.float64], ...] = ()
+
+    @property
+    def judged(self) -> bool:
+        return self.questions is not None and not self.undecided
 
 
 def grade(kind: Kind[Any], item: Item, output: str | None, status: Status = "ok") -> Grade:
@@ -46,7 +56,11 @@ def grade(kind: Kind[Any], item: Item, output: str | None, status: Status = "ok"
 
 
 def grade_outputs(
-    kind: Kind[Any], items: Iterable[Item], contexts: Mapping[str, str], outputs: Iterable[Output]
+    kind: Kind[Any],
+    items: Iterable[Item],
+    contexts: Mapping[str, str],
+    outputs: Iterable[Output],
+    verdicts: Verdicts | None = None,
 ) -> list[GradedItem]:
     """Grade every item, in order. One with no output is errored."""
     found = {
@@ -61,12 +75,18 @@ def grade_outputs(
         missing = item.id not in found
         output, status, input_tokens, output_tokens = found.pop(item.id, _NO_OUTPUT)
         result = grade(kind, item, output, status)
-        tally = kind.tally(item, result.answer)
-        slices = kind.slices(item, contexts[item.context_id])
+        context, text = contexts[item.context_id], (output or "") if status == "ok" else ""
+        decided = None
+        if verdicts:
+            asked = questions_about(kind, item, context, text, result.answer)
+            decided = [verdicts.get(question) for question in asked]
+        tally, *undecided = _tallies(kind, item, text, result.answer, decided)
+        slices = kind.slices(item, context)
         graded.append(
             GradedItem(
                 id=item.id,
                 patient_id=item.patient_id,
+                cluster=kind.cluster(item),
                 key=kind.key(item),
                 grade=result,
                 tally=tallies.setdefault(tally.tobytes(), tally),
@@ -74,6 +94,27 @@ def grade_outputs(
                 missing=missing,
                 input_tokens=input_tokens,
                 output_tokens=output_tokens,
+                questions=None if decided is None else len(decided),
+                undecided=tuple(undecided),
             )
         )
     return graded
+
+
+def _tallies(
+    kind: Kind[Any],
+    item: Item,
+    output: str,
+    answer: str | None,
+    verdicts: Sequence[bool | None] | None,
+) -> list[NDArray[np.float64]]:
+    """The item's tally, and then what a yes to each undecided question would add to it."""
+    if verdicts is None:
+        return [kind.output_tally(item, output, answer)]
+
+    def with_yes_at(place: int | None) -> NDArray[np.float64]:
+        supposed = [bool(verdict) or at == place for at, verdict in enumerate(verdicts)]
+        return kind.judged_tally(item, output, answer, supposed)
+
+    tally = with_yes_at(None)
+    return [tally, *(with_yes_at(at) - tally for at, each in enumerate(verdicts) if each is None)]

@@ -5,10 +5,11 @@ from pydantic import BaseModel
 from chartground.files.provenance import Sensitivity
 
 NO_ANSWER = "no answer"
+OTHER_ANSWER = "other"
 
 
 class Estimate(BaseModel, frozen=True):
-    """A value and its 95% interval, from a bootstrap over patients. One patient gives none."""
+    """A value and its 95% interval, from a bootstrap over clusters. One cluster gives none."""
 
     value: float | None
     low: float | None
@@ -29,6 +30,7 @@ class Outcomes(BaseModel, frozen=True):
 class Slice(BaseModel, frozen=True):
     n: int
     patients: int
+    clusters: int
     metrics: dict[str, Estimate]
 
 
@@ -39,12 +41,25 @@ class Tokens(BaseModel, frozen=True):
     output: int | None = None
 
 
+class Judging(BaseModel, frozen=True):
+    """While any question is `undecided`, the judge's metrics are None and have `bounds` instead."""
+
+    model: str
+    questions: int
+    undecided: int
+    # The least and the most that each can come to, whichever way the undecided questions go.
+    bounds: dict[str, tuple[float, float]] = {}
+
+
 class Scores(BaseModel, frozen=True):
     n: int
     outcomes: Outcomes
     metrics: dict[str, Estimate]
     kind: str
     patients: int
+    # What the intervals resample: patients, unless the kind groups its items in another way.
+    clusters: int
+    cluster_name: str
     # Items with no output at all, as in an unfinished run. They are among the `errored`.
     missing: int
     finished: bool
@@ -55,6 +70,9 @@ class Scores(BaseModel, frozen=True):
     tokens: Tokens
     synthetic: bool = False
     sensitivity: Sensitivity = "restricted"
+    variants: list[str] = []
+    judge: Judging | None = None
+    saw_test_prompts: bool = False
 
     def values(self) -> dict[str, float | None]:
         """The metrics without their intervals."""
@@ -67,6 +85,9 @@ class ComparedRun(BaseModel, frozen=True):
     name: str
     outcomes: Outcomes
     metrics: dict[str, Estimate]
+    variants: list[str] = []
+    judge: str | None = None
+    saw_test_prompts: bool = False
 
 
 class Difference(Estimate, frozen=True):
@@ -83,6 +104,8 @@ class Comparison(BaseModel, frozen=True):
     reference: str
     n: int
     patients: int
+    clusters: int
+    cluster_name: str
     draws: int
     where: dict[str, str]
     synthetic: bool

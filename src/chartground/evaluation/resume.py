@@ -1,6 +1,7 @@
 """What must stay the same for a run to be continued."""
 
 import hashlib
+from collections.abc import Iterable
 
 from pydantic import BaseModel
 
@@ -26,6 +27,7 @@ class ResumeKey(BaseModel, frozen=True):
     # None for a baseline, which answers alike in either.
     mode: Mode | None
     benchmark: SplitDigest
+    variants: list[str] = []
 
 
 def digest_split(benchmark: Benchmark, split: str) -> SplitDigest:
@@ -66,6 +68,7 @@ def differences(then: ResumeKey, now: ResumeKey) -> list[str]:
     settings = {
         "split": (then.benchmark.split, now.benchmark.split),
         "mode": (then.mode, now.mode),
+        "prompt variant": (as_flags(then.variants), as_flags(now.variants)),
         **{
             f"model's {name}": (then.model.get(name), now.model.get(name))
             for name in sorted({*then.model, *now.model})
@@ -77,6 +80,12 @@ def differences(then: ResumeKey, now: ResumeKey) -> list[str]:
         if old != new
     ]
     if then.benchmark.split == now.benchmark.split and then.benchmark != now.benchmark:
-        same_items = then.benchmark.items == now.benchmark.items
-        found.append("the prompts differ" if same_items else "the benchmark's items differ")
+        if then.benchmark.items != now.benchmark.items:
+            found.append("the benchmark's items differ")
+        elif then.variants == now.variants:
+            found.append("the prompts differ")
     return found
+
+
+def as_flags(variants: Iterable[str]) -> str:
+    return " ".join(f"--{variant}" for variant in variants)

@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-from chartground.benchmarks.folder import Benchmark, load_benchmark
+from chartground.benchmarks.folder import Benchmark
 from chartground.evaluation.baseline import PREFIX, BaselineModel
-from chartground.evaluation.folder import METRICS, Run, RunManifest, create_run, holds_run, locked
+from chartground.evaluation.folder import Run, RunManifest, create_run, holds_run, locked
+from chartground.evaluation.judging import Judge, judge_run
 from chartground.evaluation.outputs import append_outputs, keep_only_results, read_outputs
 from chartground.evaluation.results import Scores
 from chartground.evaluation.resume import ResumeKey, differences, digest_split
+from chartground.evaluation.stored_scores import forget_scores, store_scores
+from chartground.evaluation.variants import load_with_variants
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
 from chartground.files.progress import log, progress
@@ -31,6 +34,10 @@ def evaluate(
     adapter: str | Path | None = None,
     mode: Mode | None = None,
     name: str | None = None,
+    repeat_allergies: bool = False,
+    choices: bool = False,
+    judge: str | Path | Model | None = None,
+    judge_max_tokens: int | None = None,
     device: str = "auto",
     dtype: str = "auto",
     max_tokens: int | None = None,
@@ -42,7 +49,8 @@ def evaluate(
     """Run a model on a benchmark and score it. The same call again resumes.
 
     `limit` takes the first items of the split, and a larger one later extends the run. `name`
-    labels the run in comparisons and reports. Under `accelerate launch` every process must call it.
+    labels the run in comparisons and reports. `judge` decides what the answer reader can't, such as
+    a rubric's criteria. Under `accelerate launch` every process must call it.
     """
     out = Path(out)
     options = ModelOptions(
@@ -56,7 +64,10 @@ def evaluate(
     )
     with together():
         _check_arguments(out, limit, options)
-        source = load_benchmark(benchmark)
+        source = load_with_variants(benchmark, repeat_allergies=repeat_allergies, choices=choices)
+        # What the model writes can hold what its adapter has learnt.
+        written = strictest(source.manifest.sensitivity, adapter_sensitivity(options.adapter))
+        grader = Judge(judge, source.kind, options, written, judge_max_tokens) if judge else None
         loaded, wanted = _plan(source, model, options, split, limit, mode, name)
     with ExitStack() as until_scored:
         with together():
@@ -71,9 +82,13 @@ def evaluate(
             share = _own_share(run)
         with together():
             _ask(run, loaded, share)
-        if process_rank() == 0:
-            write_json(out / METRICS, run.scores)
-        return run.scores
+        # A local judge needs the memory.
+        del loaded
+        with together():
+            if process_rank() == 0:
+                run = judge_run(run, grader) if grader else run
+                store_scores(run)
+        return (run if process_rank() == 0 else Run(out)).scores
 
 
 def _check_arguments(out: Path, limit: int | None, options: ModelOptions) -> None:
@@ -118,7 +133,9 @@ def _plan(
         n=min(limit or digest.size, digest.size),
         sensitivity=sensitivity,
         allowed_hosts=sorted(set(options.allow_hosts)),
-        key=ResumeKey(model=identity, mode=mode, benchmark=digest),
+        key=ResumeKey(
+            model=identity, mode=mode, benchmark=digest, variants=list(benchmark.kind.variants)
+        ),
     )
 
 
@@ -140,7 +157,9 @@ def _choose_mode(model: Model, benchmark: Benchmark, split: str, asked: Mode | N
     choices = benchmark.kind.prompt(item, benchmark.contexts[item.context_id]).choices
     possible = [mode for mode in model.modes if choices or mode == "generate"]
     if asked is None:
-        return None if isinstance(model, BaselineModel) else possible[0]
+        preferred = benchmark.kind.default_mode
+        default = preferred if preferred in possible else possible[0]
+        return None if isinstance(model, BaselineModel) else default
     if asked not in possible:
         raise InputError(
             f"This model can't answer this benchmark in mode '{asked}'. "
@@ -166,7 +185,7 @@ def _prepare_to_continue(run: Run, wanted: RunManifest) -> None:
         )
     done = len(keep_only_results(run.path))
     if done < wanted.n:
-        (run.path / METRICS).unlink(missing_ok=True)
+        forget_scores(run.path)
     if done:
         log.info("Resuming %s: %d of %d items are done.", run.path, done, wanted.n)
     changes = {

@@ -1,24 +1,27 @@
-"""Metrics from saved outputs, with no model."""
+"""Metrics from saved outputs, with no model but a judge."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from chartground.benchmarks.folder import Benchmark, load_benchmark
+from chartground.benchmarks.folder import CONTEXTS, Benchmark
 from chartground.benchmarks.items import Item
 from chartground.benchmarks.kind import Kind
-from chartground.evaluation.folder import METRICS, Run, holds_run, locked
+from chartground.evaluation.folder import Run, holds_run, locked
 from chartground.evaluation.grading import grade_outputs
+from chartground.evaluation.judging import Judge, judge_run
 from chartground.evaluation.outputs import Output
 from chartground.evaluation.predictions import read_predictions
 from chartground.evaluation.results import Scores
+from chartground.evaluation.stored_scores import refresh_scores
 from chartground.evaluation.summary import summarise
+from chartground.evaluation.variants import load_with_variants
+from chartground.evaluation.verdicts import VERDICTS
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
 from chartground.files.progress import log
-from chartground.files.stored import write_json
-from chartground.models.interface import Reply
+from chartground.files.provenance import Sensitivity
+from chartground.models.interface import Model, ModelOptions, Reply
 
 
 def score(
@@ -26,25 +29,36 @@ def score(
     predictions: str | Path | None = None,
     *,
     split: str | None = None,
+    repeat_allergies: bool = False,
+    choices: bool = False,
+    judge: str | Path | Model | None = None,
+    judge_max_tokens: int | None = None,
+    device: str = "auto",
+    dtype: str = "auto",
+    concurrency: int = 16,
+    allow_hosts: Sequence[str] = (),
 ) -> Scores:
     """Score a run, or a file of `{"id", "output"}` against a benchmark's split (test by default).
 
-    An item with no output counts as errored, and `finished` is then false.
+    An item with no output counts as errored, and `finished` is then false. A run keeps its judge's
+    verdicts, and those on a file are kept beside it. A variant says how the items were asked.
     """
     path = folder.path if isinstance(folder, Benchmark) else Path(folder)
+    _check_folder(path, has_predictions=predictions is not None)
+    hosts = (allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts)
+    options = ModelOptions(device=device, dtype=dtype, concurrency=concurrency, allow_hosts=hosts)
+
+    def grader(kind: Kind[Any], sensitivity: Sensitivity) -> Judge | None:
+        return Judge(judge, kind, options, sensitivity, judge_max_tokens) if judge else None
+
     if predictions is not None:
-        if holds_run(path):
-            raise InputError(
-                f"{path} is a run, which has its own outputs. With --predictions, name the "
-                "benchmark's folder."
-            )
-        return _score_predictions(load_benchmark(folder), Path(predictions), split or "test")
-    if (path / MANIFEST).is_file() and (path / "contexts.jsonl").is_file():
-        raise InputError(
-            f"{path} is a benchmark, not a run. Add --predictions FILE, or name the folder "
-            "that eval wrote."
-        )
-    return _score_run(Run(path), split)
+        source = load_with_variants(folder, repeat_allergies=repeat_allergies, choices=choices)
+        chosen = grader(source.kind, source.manifest.sensitivity)
+        return _score_predictions(source, Path(predictions), split or "test", chosen)
+    run = Run(path)
+    asked = load_with_variants(run.benchmark, repeat_allergies=repeat_allergies, choices=choices)
+    _check_as_run(run, split, asked.kind.variants)
+    return _score_run(run, grader(run.kind, run.manifest.sensitivity))
 
 
 def score_replies(
@@ -61,33 +75,55 @@ def unfinished_notice(run: Run) -> str:
     )
 
 
-def _score_run(run: Run, split: str | None) -> Scores:
+def _check_folder(path: Path, *, has_predictions: bool) -> None:
+    if has_predictions and holds_run(path):
+        raise InputError(
+            f"{path} is a run, which has its own outputs. With --predictions, name the "
+            "benchmark's folder."
+        )
+    if not has_predictions and (path / MANIFEST).is_file() and (path / CONTEXTS).is_file():
+        raise InputError(
+            f"{path} is a benchmark, not a run. Add --predictions FILE, or name the folder "
+            "that eval wrote."
+        )
+
+
+def _check_as_run(run: Run, split: str | None, variants: Sequence[str]) -> None:
     if split not in (None, run.manifest.split):
         raise InputError(
             f"{run.path} is a run on the {run.manifest.split} split, not on {split}. "
             "Leave --split out."
         )
+    if added := [variant for variant in variants if variant not in run.variants]:
+        raise InputError(
+            f"{run.path} was asked without --{added[0]}. Leave it out, or run eval with it."
+        )
+
+
+def _score_run(run: Run, judge: Judge | None) -> Scores:
+    if judge:
+        with locked(run.path):
+            run = judge_run(run, judge)
     if run.scores.finished:
-        _refresh_stored_scores(run)
+        refresh_scores(run)
     else:
         log.warning("%s They count as errored here.", unfinished_notice(run))
     return run.scores
 
 
-def _refresh_stored_scores(run: Run) -> None:
-    with suppress(OSError, ValueError):
-        if Scores.model_validate_json((run.path / METRICS).read_bytes()) == run.scores:
-            return
-    # A run that is read-only or being extended can still be scored.
-    with suppress(InputError), locked(run.path):
-        write_json(run.path / METRICS, run.scores)
-
-
-def _score_predictions(benchmark: Benchmark, path: Path, split: str) -> Scores:
-    outputs = read_predictions(path, benchmark, split)
-    kind, manifest = benchmark.kind, benchmark.manifest
-    graded = grade_outputs(kind, benchmark.iter_items(split), benchmark.contexts, outputs)
-    scores = summarise(kind, graded, synthetic=manifest.synthetic, sensitivity=manifest.sensitivity)
+def _score_predictions(benchmark: Benchmark, path: Path, split: str, judge: Judge | None) -> Scores:
+    outputs, items = read_predictions(path, benchmark, split), benchmark.items(split)
+    verdicts = None
+    if judge:
+        beside = path.with_name(f"{path.name}.{VERDICTS}")
+        verdicts = judge.decide(items, benchmark.contexts, outputs, beside)
+    scores = summarise(
+        benchmark.kind,
+        grade_outputs(benchmark.kind, items, benchmark.contexts, outputs, verdicts),
+        synthetic=benchmark.manifest.synthetic,
+        sensitivity=benchmark.manifest.sensitivity,
+        judge=judge.name.model if judge else None,
+    )
     if scores.missing:
         log.warning(
             "%s is missing %d of the %d %s items. They count as errored, and so as wrong.",

@@ -10,12 +10,12 @@ from chartground.evaluation.results import Estimate
 Values = NDArray[np.float64]
 
 
-def estimate(value: Values, resampled: Values, patients: int) -> Estimate:
+def estimate(value: Values, resampled: Values, clusters: int) -> Estimate:
     """The percentile interval, over the draws in which the metric has a denominator."""
     defined = resampled[~np.isnan(resampled)]
     if np.isnan(value):
         return Estimate(value=None, low=None, high=None)
-    if patients < 2 or not defined.size:
+    if clusters < 2 or not defined.size:
         return Estimate(value=float(value), low=None, high=None)
     low, high = np.quantile(defined, [0.025, 0.975])
     return Estimate(value=float(value), low=float(low), high=float(high))

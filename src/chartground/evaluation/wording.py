@@ -7,8 +7,9 @@ from typing import Any
 
 from chartground.benchmarks.kind import Kind
 from chartground.evaluation.folder import Run
-from chartground.evaluation.results import Estimate, Outcomes
-from chartground.models.adapter import read_adapter_manifest
+from chartground.evaluation.results import Comparison, Estimate, Outcomes, Scores
+from chartground.evaluation.resume import as_flags
+from chartground.models.adapter import SAW_TEST_PROMPTS, read_adapter_manifest
 from chartground.models.load import is_served
 
 UNDEFINED = "n/a"
@@ -58,6 +59,42 @@ def outcomes_in_words(outcomes: Outcomes) -> str:
     )
 
 
+def size_in_words(result: Scores | Comparison) -> str:
+    """As in "250 items from 20 patients". It names what the intervals resample."""
+    made_up = "synthetic " if result.synthetic else ""
+    if result.cluster_name == "patient":
+        return f"{counted(result.n, 'item')} from {counted(result.patients, made_up + 'patient')}"
+    items = counted(result.n, made_up + "item")
+    return f"{items} in {counted(result.clusters, result.cluster_name)}"
+
+
+def score_notes(scores: Scores) -> list[str]:
+    """What must be said wherever these scores are shown."""
+    notes = []
+    if not scores.finished:
+        notes.append(f"UNFINISHED: {scores.missing:,} items have no output, and count as errored.")
+    if scores.variants:
+        notes.append(f"Asked with {as_flags(scores.variants)}.")
+    if scores.saw_test_prompts:
+        notes.append(f"This model {SAW_TEST_PROMPTS}")
+    if judge := scores.judge:
+        notes.append(f"Judged by {model_name(judge.model)}.")
+    if judge and judge.undecided:
+        notes.append(
+            f"The judge has no verdict on {judge.undecided:,} of "
+            f"{counted(judge.questions, 'question')}. Run with --judge again to ask them."
+        )
+        notes += [
+            f"Whichever way they go, {name} is from {percent(low)} to {percent(high)}."
+            for name, (low, high) in judge.bounds.items()
+        ]
+    return notes
+
+
+def comparison_notes(comparison: Comparison) -> list[str]:
+    return [f"{run.name} {SAW_TEST_PROMPTS}" for run in comparison.runs if run.saw_test_prompts]
+
+
 def shown_metrics(
     kind: Kind[Any], results: Iterable[Mapping[str, Estimate]], *, headline: bool = True
 ) -> list[str]:
@@ -66,7 +103,8 @@ def shown_metrics(
     return [
         name
         for name, info in kind.metric_info.items()
-        if (
+        if all(name in result for result in results)
+        and (
             any(result[name].value != result[info.worst_case_of].value for result in results)
             if info.worst_case_of
             else info.headline or not headline
@@ -97,7 +135,7 @@ def _own_name(run: Run) -> str:
     if run.manifest.name:
         return run.manifest.name
     name = model_name(run.manifest.model)
-    if run.manifest.adapter is None:
-        return name
-    adapter = read_adapter_manifest(run.adapter_copy)
-    return f"{name} + {adapter.method if adapter else 'adapter'}"
+    if run.manifest.adapter is not None:
+        adapter = read_adapter_manifest(run.adapter_copy)
+        name += f" + {adapter.method if adapter else 'adapter'}"
+    return f"{name} {as_flags(run.variants)}".rstrip()

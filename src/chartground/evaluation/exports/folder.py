@@ -30,6 +30,7 @@ class Export(BaseModel, frozen=True):
     format: Literal["lm-eval", "jsonl"]
     kind: str
     split: str
+    variants: list[str] = []
     settings: dict[str, str | int]
     sensitivity: Sensitivity
     notice: str | None
@@ -54,6 +55,7 @@ def describe(
         format=form,
         kind=manifest.kind,
         split=split,
+        variants=list(benchmark.kind.variants),
         settings=settings,
         sensitivity=manifest.sensitivity,
         notice=NOTICE if restricted else None,

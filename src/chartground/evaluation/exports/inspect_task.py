@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from inspect_ai import Task, task
@@ -29,11 +29,14 @@ from inspect_ai.scorer import (
 )
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from chartground.benchmarks.folder import load_benchmark
+from chartground.benchmarks.kind import Kind
 from chartground.benchmarks.registry import get_kind
 from chartground.evaluation.exports.inspect_send_check import guard
 from chartground.evaluation.grading import Outcome, grade
 from chartground.evaluation.resume import digest_split
+from chartground.evaluation.summary import judge_metrics
+from chartground.evaluation.variants import load_with_variants
+from chartground.files.errors import InputError
 from chartground.files.provenance import Sensitivity
 from chartground.models.interface import Message, Status
 from chartground.models.send_check import SendCheck
@@ -45,6 +48,8 @@ def benchmark(
     split: str = "test",
     allow_host: str | Sequence[str] = (),
     allow_provider: str | Sequence[str] = (),
+    repeat_allergies: bool = False,
+    choices: bool = False,
 ) -> Task:
     """A chartground benchmark, with its own answer reader, its metrics and the send check.
 
@@ -53,10 +58,19 @@ def benchmark(
         split: train, validation or test.
         allow_host: Hosts that may be sent restricted text.
         allow_provider: Providers that may be, although their destination can't be seen.
+        repeat_allergies: As `eval --repeat-allergies`.
+        choices: As `eval --choices`.
     """
-    source = load_benchmark(str(path))
+    source = load_with_variants(str(path), repeat_allergies=repeat_allergies, choices=choices)
     digest_split(source, split)
     kind, sensitivity = source.kind, source.manifest.sensitivity
+    if next(iter(kind.metric_info)) in judge_metrics(kind):
+        raise InputError(
+            f"A {kind.name} benchmark is scored by a judge, which this task does not call. "
+            "Use 'export jsonl', and then 'score --predictions FILE --judge MODEL'."
+        )
+    # Enough to make the kind again when a log is scored, with the folder gone.
+    recipe = {"kind": kind.name, "settings": dict(kind.settings), "variants": list(kind.variants)}
     samples, budget = [], 0
     for item in source.iter_items(split):
         prompt = kind.prompt(item, source.contexts[item.context_id])
@@ -66,7 +80,7 @@ def benchmark(
                 id=item.id,
                 input=[_chat_message(message) for message in prompt.messages],
                 target=kind.key(item),
-                metadata={"kind": kind.name, "item": item.model_dump(mode="json")},
+                metadata={**recipe, "item": item.model_dump(mode="json")},
             )
         )
     return Task(
@@ -100,7 +114,9 @@ def benchmark_metrics() -> Metric:
         notes = [sample.score.metadata or {} for sample in scores]
         if not notes:
             return {}
-        rates = get_kind(notes[0]["kind"]).metrics(np.sum([note["tally"] for note in notes], 0))
+        kind = _kind(notes[0])
+        rates = kind.metrics(np.sum([note["tally"] for note in notes], 0))
+        rates = {name: rate for name, rate in rates.items() if name not in judge_metrics(kind)}
         outcomes = Counter(note["outcome"] for note in notes)
         counts = {outcome: outcomes[outcome] for outcome in get_args(Outcome)}
         return {**{name: float(value) for name, value in rates.items()}, **counts}
@@ -111,17 +127,22 @@ def benchmark_metrics() -> Metric:
 @scorer(metrics=[benchmark_metrics()])
 def reader() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
-        kind = get_kind(state.metadata["kind"])
+        kind = _kind(state.metadata)
         item = kind.item_type.model_validate(state.metadata["item"])
         outcome, answer = grade(kind, item, state.output.completion, _status(state.output))
-        tally = kind.tally(item, answer).tolist()
+        tally = kind.output_tally(item, state.output.completion, answer).tolist()
+        recipe = {name: state.metadata[name] for name in ("kind", "settings", "variants")}
         return Score(
-            value=CORRECT if answer == target.text else INCORRECT,
+            value=CORRECT if answer is not None and kind.is_right(item, answer) else INCORRECT,
             answer=answer,
-            metadata={"kind": kind.name, "outcome": outcome, "tally": tally},
+            metadata={**recipe, "outcome": outcome, "tally": tally},
         )
 
     return score
+
+
+def _kind(recipe: Mapping[str, Any]) -> Kind[Any]:
+    return get_kind(recipe["kind"], recipe["settings"], recipe["variants"])
 
 
 _STOP_REASONS: Mapping[str, Status] = {

@@ -5,6 +5,7 @@ from itertools import chain, groupby
 from pathlib import Path
 
 from chartground.benchmarks.folder import Benchmark
+from chartground.benchmarks.kind import Kind
 from chartground.evaluation.exports.folder import (
     Export,
     describe,
@@ -78,10 +79,14 @@ def _prompts(benchmark: Benchmark, split: str) -> Rows:
 def _completions(benchmark: Benchmark, split: str) -> Rows:
     for item in benchmark.iter_items(split):
         prompt = benchmark.kind.prompt(item, benchmark.contexts[item.context_id])
-        yield {"prompt": turns(prompt.messages), "completion": _reply(benchmark.kind.key(item))}
+        # A rubric has no one right reply to train on.
+        if key := benchmark.kind.key(item):
+            yield {"prompt": turns(prompt.messages), "completion": _reply(key)}
 
 
 def _preferences(benchmark: Benchmark, split: str, form: str, seed: int) -> Rows:
+    if type(benchmark.kind).preference_pairs is Kind.preference_pairs:
+        return
     # A chart at a time, since each pair holds the chart's text.
     for _, items in groupby(benchmark.iter_items(split), key=lambda item: item.context_id):
         for pair in benchmark.kind.preference_pairs(list(items), benchmark.contexts, form, seed):

@@ -61,17 +61,20 @@ def export_lm_eval(
 
 def _documents(benchmark: Benchmark, split: str) -> Iterator[dict[str, object]]:
     kind = benchmark.kind
+    unused_variants = set(kind.known_variants) - set(kind.variants)
     for item in benchmark.iter_items(split):
         prompt = kind.prompt(item, benchmark.contexts[item.context_id])
         answers = [kind.read(item, choice).answer for choice in prompt.choices]
-        if kind.key(item) not in answers:
+        right = [at for at, answer in enumerate(answers) if answer and kind.is_right(item, answer)]
+        if len(right) != 1:
+            hint = "Add --choices, or use" if "choices" in unused_variants else "Use"
             raise InputError(
                 f"Item {item.id} of {benchmark.path} is not answered by one of a list of choices, "
-                "which lm-eval needs. Use 'export jsonl', or Inspect."
+                f"which lm-eval needs. {hint} 'export jsonl', or Inspect."
             )
         yield {
             "id": item.id,
             "messages": turns(prompt.messages),
             "choices": prompt.choices,
-            "gold": answers.index(kind.key(item)),
+            "gold": right[0],
         }

@@ -1,0 +1,149 @@
+"""Ask a judge each question that has no verdict yet."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from chartground.benchmarks.items import Item
+from chartground.benchmarks.kind import Kind
+from chartground.evaluation.baseline import PREFIX
+from chartground.evaluation.folder import Run
+from chartground.evaluation.grading import grade
+from chartground.evaluation.judge_prompt import MAX_TOKENS, judge_prompt, read_verdict
+from chartground.evaluation.outputs import Output, read_outputs
+from chartground.evaluation.stored_scores import forget_scores
+from chartground.evaluation.verdicts import VERDICTS, JudgeName, Verdict, Verdicts, questions_about
+from chartground.files.errors import InputError
+from chartground.files.folders import MANIFEST
+from chartground.files.progress import log
+from chartground.files.provenance import Sensitivity
+from chartground.files.stored import write_json
+from chartground.models.calls import Failure, StoredCalls
+from chartground.models.interface import Model, ModelOptions, ModelUnavailable
+from chartground.models.load import is_served, load_model
+
+_QUESTIONS_AT_ONCE = 2000
+
+
+class _Question(NamedTuple):
+    item_id: str
+    number: int
+    text: str
+    output: str
+
+
+class Judge:
+    """A served judge meets the send check at once. A local one loads when it is first needed."""
+
+    def __init__(
+        self,
+        model: str | Path | Model,
+        kind: Kind[Any],
+        options: ModelOptions,
+        sensitivity: Sensitivity,
+        max_tokens: int | None = None,
+    ) -> None:
+        if not any(info.needs_judge for info in kind.metric_info.values()):
+            raise InputError(f"A {kind.name} benchmark needs no judge. Leave --judge out.")
+        if str(model).startswith(PREFIX):
+            raise InputError(f"{model} can't judge. Give --judge a local or a served model.")
+        # The adapter and the limits are those of the model under test.
+        self.options = replace(options, adapter=None, max_tokens=None, max_context=None)
+        self._given, self._kind, self._sensitivity = model, kind, sensitivity
+        self._max_tokens = max_tokens or MAX_TOKENS
+        if is_served(str(model)):
+            _ = self._model
+
+    @cached_property
+    def _model(self) -> Model:
+        if isinstance(self._given, str | Path):
+            return load_model(str(self._given), self.options, sensitivity=self._sensitivity)
+        return self._given
+
+    @cached_property
+    def name(self) -> JudgeName:
+        identity = dict(self._model.identity)
+        named = isinstance(self._given, str | Path)
+        spec = self._given if named else identity.get("name", type(self._given).__name__)
+        return JudgeName(model=str(spec), identity=identity)
+
+    def decide(
+        self,
+        items: Iterable[Item],
+        contexts: Mapping[str, str],
+        outputs: Iterable[Output],
+        path: Path,
+    ) -> Verdicts:
+        """Add to the verdicts at `path`. A question with no usable reply is left for next time."""
+        verdicts = Verdicts(self.name, path)
+        questions = _questions(self._kind, items, contexts, outputs)
+        waiting = (each for each in questions if verdicts.get(each.text) is None)
+        failures: list[Failure] = []
+        try:
+            while batch := list(islice(waiting, _QUESTIONS_AT_ONCE)):
+                failures += self._ask(batch, verdicts)
+        except ModelUnavailable as error:
+            raise ModelUnavailable(
+                f"{error} The judge's replies so far are kept: the same command resumes."
+            ) from None
+        if failures:
+            log.warning(
+                "The judge gave no verdict on %d questions, and the same command asks them again. "
+                "The first problem: %s",
+                len(failures),
+                failures[0].reason,
+            )
+        return verdicts
+
+    def _ask(self, batch: Sequence[_Question], verdicts: Verdicts) -> list[Failure]:
+        pending = verdicts.path.with_suffix(".pending.jsonl")
+        prompts = [judge_prompt(each.text, each.output, self._max_tokens) for each in batch]
+        results = StoredCalls(self._model, pending).ask_for(
+            prompts, lambda _, reply: (read_verdict(reply), reply), "Judging"
+        )
+        decided = {}
+        for question, result in zip(batch, results, strict=True):
+            if not isinstance(result, Failure):
+                key = verdicts.key(question.text)
+                decided[key] = Verdict(
+                    key=key,
+                    id=question.item_id,
+                    judge=self.name.model,
+                    number=question.number,
+                    verdict=result[0],
+                    reply=result[1],
+                )
+        verdicts.add(decided)
+        # The calls are there to survive a kill. Kept, a malformed one would never be asked again.
+        pending.unlink(missing_ok=True)
+        return [result for result in results if isinstance(result, Failure)]
+
+
+def judge_run(run: Run, judge: Judge) -> Run:
+    """Make this the run's judge, and ask it. The caller holds the run's lock."""
+    hosts = sorted({*run.manifest.allowed_hosts, *judge.options.allow_hosts})
+    manifest = run.manifest.model_copy(update={"judge": judge.name, "allowed_hosts": hosts})
+    if run.manifest.judge and run.manifest.judge.identity != judge.name.identity:
+        log.warning(
+            "%s was judged by %s. Those verdicts are kept, but its scores now use the new judge's.",
+            *(run.path, run.manifest.judge.model),
+        )
+    forget_scores(run.path)
+    write_json(run.path / MANIFEST, manifest)
+    judge.decide(run.items(), run.benchmark.contexts, read_outputs(run.path), run.path / VERDICTS)
+    return Run(run.path)
+
+
+def _questions(
+    kind: Kind[Any], items: Iterable[Item], contexts: Mapping[str, str], outputs: Iterable[Output]
+) -> Iterator[_Question]:
+    replies = {line.id: line.output or "" for line in outputs if line.status == "ok"}
+    for item in (each for each in items if each.id in replies):
+        output = replies[item.id]
+        answer = grade(kind, item, output).answer
+        texts = questions_about(kind, item, contexts[item.context_id], output, answer)
+        for number, text in enumerate(texts, start=1):
+            yield _Question(item.id, number, text, output)

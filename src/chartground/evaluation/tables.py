@@ -1,0 +1,56 @@
+"""Scores and comparisons as tables for a spreadsheet or a paper."""
+
+from chartground.evaluation.results import Comparison, Estimate, Scores
+from chartground.evaluation.wording import (
+    comparison_notes,
+    outcomes_in_words,
+    p_value,
+    percent,
+    points,
+    score_notes,
+    size_in_words,
+)
+from chartground.files.results_tables import Cell, Figure, Table
+
+SCORES_HEADER = ("slice", "part", "items", "metric", "value", "low", "high")
+COMPARISON_HEADER = (
+    *("run", "metric", "value", "low", "high"),
+    *("difference", "difference_low", "difference_high", "p", "p_holm"),
+)
+
+
+def scores_table(scores: Scores) -> Table:
+    """A row for each metric of the whole, and then of each slice."""
+    parts = [("all", "all", scores.n, scores.metrics)] + [
+        (way, value, part.n, part.metrics)
+        for way, values in scores.slices.items()
+        for value, part in values.items()
+    ]
+    rows: list[list[Cell]] = [
+        [way, value, items, name, *_rates(estimate)]
+        for way, value, items, metrics in parts
+        for name, estimate in metrics.items()
+    ]
+    size = f"{size_in_words(scores)}: {outcomes_in_words(scores.outcomes)}."
+    return Table(SCORES_HEADER, rows, [size, *score_notes(scores)])
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    """A row for each run and tested metric. The reference has no difference."""
+    differences = {(row.run, row.metric): row for row in comparison.differences}
+    rows: list[list[Cell]] = []
+    for run in comparison.runs:
+        for metric in dict.fromkeys(row.metric for row in comparison.differences):
+            tested = [Figure(None, "")] * 5
+            if row := differences.get((run.name, metric)):
+                tested = [Figure(each, points(each)) for each in (row.value, row.low, row.high)]
+                tested += [Figure(each, p_value(each)) for each in (row.p, row.p_holm)]
+            rows.append([run.name, metric, *_rates(run.metrics[metric]), *tested])
+    where = "".join(f", {name}: {value}" for name, value in comparison.where.items())
+    size = f"{size_in_words(comparison)}{where}. Each run minus {comparison.reference}."
+    notes = [size, *comparison_notes(comparison), *comparison.warnings]
+    return Table(COMPARISON_HEADER, rows, notes)
+
+
+def _rates(estimate: Estimate) -> list[Figure]:
+    return [Figure(each, percent(each)) for each in (estimate.value, estimate.low, estimate.high)]
