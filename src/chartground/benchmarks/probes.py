@@ -1,7 +1,7 @@
 """Blind probes: how well can the key be guessed from a part of the item?"""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,15 +34,30 @@ class ProbeScore(BaseModel, frozen=True):
 
 def probe(train: Sequence[Case], test: Sequence[Case]) -> ProbeScore:
     """Fit on train and score on test. With no train, half the patients guess the other half."""
+    return probe_parts(train, test, {"key": str})["key"]
+
+
+def probe_parts(
+    train: Sequence[Case], test: Sequence[Case], parts: Mapping[str, Callable[[str], str]]
+) -> dict[str, ProbeScore]:
+    """A `probe` for each part of the key, such as the truth that a quadrant implies."""
     folds = [(train, test)] if train else _halves(test)
     scored = [case for _, cases in folds for case in cases]
-    guesses = [guess for fitted, cases in folds for guess in _guess(fitted, cases)]
-    right = np.array([guess == case.key for guess, case in zip(guesses, scored, strict=True)])
+    guessed = [_guess(fitted, cases, parts.values()) for fitted, cases in folds]
+    return {
+        name: _score(scored, [guess for fold in guesses for guess in fold], part)
+        for (name, part), *guesses in zip(parts.items(), *guessed, strict=True)
+    }
+
+
+def _score(cases: Sequence[Case], guesses: Sequence[str], part: Callable[[str], str]) -> ProbeScore:
+    keys = [part(case.key) for case in cases]
+    right = np.array([guess == key for guess, key in zip(guesses, keys, strict=True)])
     rows = np.column_stack([right, np.ones(len(right))])
-    totals = resampled_totals(rows, [case.patient for case in scored], draws=_DRAWS)
+    totals = resampled_totals(rows, [case.patient for case in cases], draws=_DRAWS)
     low, high = np.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
-    _, key_counts = np.unique([case.key for case in scored], return_counts=True)
-    return ProbeScore(value=right.mean(), low=low, high=high, chance=key_counts.max() / len(right))
+    chance = max(Counter(keys).values()) / len(keys)
+    return ProbeScore(value=right.mean(), low=low, high=high, chance=chance)
 
 
 def _halves(cases: Sequence[Case]) -> list[tuple[Sequence[Case], Sequence[Case]]]:
@@ -52,17 +67,29 @@ def _halves(cases: Sequence[Case]) -> list[tuple[Sequence[Case], Sequence[Case]]
     return [(first, second), (second, first)]
 
 
-def _guess(fitted: Sequence[Case], cases: Sequence[Case]) -> list[str]:
-    keys = [case.key for case in fitted]
-    if len(set(keys)) < 2 or not cases:
-        return [keys[0] if keys else ""] * len(cases)
+def _guess(
+    fitted: Sequence[Case], cases: Sequence[Case], parts: Iterable[Callable[[str], str]]
+) -> list[list[str]]:
+    if not (cases and any(case.features for case in fitted)):
+        commonest = [Counter(part(case.key) for case in fitted).most_common(1) for part in parts]
+        return [[found[0][0] if found else ""] * len(cases) for found in commonest]
     # Cases that share one mapping and key become one weighted row: the same fit, in less time.
     shared = {id(case.features): case.features for case in fitted}
     row_of = {identity: row for row, identity in enumerate(shared)}
-    weights = Counter((row_of[id(case.features)], case.key) for case in fitted)
-    rows, row_keys = zip(*weights, strict=True)
+    counts = Counter((row_of[id(case.features)], case.key) for case in fitted)
     vectorizer = DictVectorizer()
-    matrix = vectorizer.fit_transform(shared.values())[list(rows)]
-    model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=2000)
-    model.fit(matrix, row_keys, sample_weight=list(weights.values()))
-    return list(model.predict(vectorizer.transform(case.features for case in cases)))
+    known = vectorizer.fit_transform(shared.values())
+    unknown = vectorizer.transform(case.features for case in cases)
+    guesses = []
+    for part in parts:
+        weights: Counter[tuple[int, str]] = Counter()
+        for (row, key), count in counts.items():
+            weights[row, part(key)] += count
+        rows, keys = zip(*weights, strict=True)
+        if len(set(keys)) < 2:
+            guesses.append([keys[0]] * len(cases))
+            continue
+        model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=2000)
+        model.fit(known[list(rows)], keys, sample_weight=list(weights.values()))
+        guesses.append(model.predict(unknown).tolist())
+    return guesses

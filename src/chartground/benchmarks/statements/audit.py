@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.items import SPLITS, Split
-from chartground.benchmarks.probes import Case, ProbeScore, probe
+from chartground.benchmarks.probes import Case, probe_parts
 from chartground.benchmarks.statements.coverage import Coverage
 from chartground.benchmarks.statements.item import Quadrant, StatementItem
 from chartground.files.errors import InputError, first_problem
@@ -25,9 +25,9 @@ _UNMAPPED_SHOWN = 5
 
 Features = Callable[[StatementItem], Mapping[str, float]]
 
-_TARGETS: dict[str, Callable[[Quadrant], str]] = {
-    "support": lambda label: str(label.is_supported),
-    "truth": lambda label: str(label.is_true),
+_TARGETS: dict[str, Callable[[str], str]] = {
+    "support": cache(lambda label: str(Quadrant(label).is_supported)),
+    "truth": cache(lambda label: str(Quadrant(label).is_true)),
     "quadrant": str,
 }
 
@@ -86,12 +86,8 @@ def _probe(
 ) -> Check:
     if not test:
         return Check(name=f"probe_{name}", status="note", summary="Not run: no test items.")
-    seen = [[(item, features(item)) for item in split] for split in (train, test)]
-    scores: dict[str, ProbeScore] = {}
-    for target, key in _TARGETS.items():
-        keys = {label: key(label) for label in Quadrant}
-        fitted, scored = ([Case(i.patient_id, x, keys[i.label]) for i, x in each] for each in seen)
-        scores[target] = probe(fitted, scored)
+    fitted, scored = ([Case(i.patient_id, features(i), i.label) for i in x] for x in (train, test))
+    scores = probe_parts(fitted, scored, _TARGETS)
     guesses = ", ".join(
         f"{target} {each.value:.1%} ({each.low:.1%} to {each.high:.1%}; chance {each.chance:.0%})"
         for target, each in scores.items()
