@@ -190,4 +190,4 @@ def write_benchmark(
 
 
 def in_stored_order(items: Iterable[Item]) -> list[Item]:
-    return sorted(items, key=lambda item: (item.context_id, item.id))
+    return sorted(items, key=lambda item: (item.group, item.context_id, item.id))
