@@ -23,12 +23,12 @@ class Linker:
         self.codes = CodeIndex(graph.concepts.values())
         self.mentions = MentionFinder(graph.concepts.values())
         self.coded_as = cache(self._coded_as)
-        self._named_drugs = cache(self._find_named_drugs)
+        self.drugs_named = cache(self._find_named_drugs)
 
     def drugs(self, order: Order) -> tuple[str, ...]:
         """By the order's NDC where the graph has it, and otherwise by its name."""
         coded = self.coded_as(order.ndc, "drug") if order.ndc else ()
-        return coded or self._named_drugs(order.drug)
+        return coded or self.drugs_named(order.drug)
 
     def _coded_as(self, code: Code, kind: ConceptKind) -> tuple[str, ...]:
         covering = self.codes.covering(code)

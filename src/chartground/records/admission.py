@@ -46,6 +46,8 @@ class Order:
     is_treatment: bool
     known_at: datetime
     time_source: Literal["ordertime", "starttime", "discharge"]
+    # When a later order ended or changed this one. That is an event of its own, unknown till then.
+    discontinued_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)

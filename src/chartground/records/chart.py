@@ -30,7 +30,7 @@ def render_tables(admission: Admission) -> Chart:
         "Procedures": _title_lines(admission.procedures),
         "Medication orders": _order_lines(admission.orders),
     }
-    text = _patient_line(admission)
+    text = patient_line(admission)
     spans: dict[Event, tuple[int, int]] = {}
     for heading, lines in sections.items():
         if lines:
@@ -42,7 +42,7 @@ def render_tables(admission: Admission) -> Chart:
     return Chart(text, spans)
 
 
-def _patient_line(admission: Admission) -> str:
+def patient_line(admission: Admission) -> str:
     age = "" if admission.age is None else f"{admission.age}-year-old"
     sex = _SEXES.get(admission.sex, admission.sex)
     return f"Patient: {f'{age} {sex}'.strip() or 'age and sex not recorded'}"

@@ -11,14 +11,15 @@ from chartground.records.treatments import is_treatment
 from chartground.records.values import check_dose_ranges, clean, identifier_sql, parse_dose
 
 _TABLE = "prescriptions"
+_ENDS = "discontinue_of_poe_id"
 _OPTIONAL = ("drug_type", "ndc", "dose_val_rx", "dose_unit_rx", "route", "starttime")
 
 
 def read_orders(cohort: Cohort, path: Path, poe: Path | None) -> Iterator[tuple[str, Order]]:
     rows = cohort.scan(_TABLE, path, ["drug"], (*_OPTIONAL, "poe_id") if poe else _OPTIONAL)
     [started] = rows.times("starttime")
-    ordered = _order_times(cohort, rows, poe) if poe else [None] * len(started)
-    for stay, drug, drug_type, dose, route, ndc, ordered_at, started_at in zip(
+    ordered = _order_times(cohort, rows, poe) if poe else [(None, None)] * len(started)
+    for stay, drug, drug_type, dose, route, ndc, (ordered_at, ended_at), started_at in zip(
         rows.raw("hadm_id"),
         rows.text("drug"),
         rows.text("drug_type"),
@@ -36,7 +37,7 @@ def read_orders(cohort: Cohort, path: Path, poe: Path | None) -> Iterator[tuple[
         if not treats:
             cohort.drop(_TABLE, "diluent, bag or flush, so not a treatment")
         if ordered_at:
-            yield stay, Order(drug, dose, route, ndc, treats, ordered_at, "ordertime")
+            yield stay, Order(drug, dose, route, ndc, treats, ordered_at, "ordertime", ended_at)
         elif started_at:
             yield stay, Order(drug, dose, route, ndc, treats, started_at, "starttime")
         else:
@@ -62,15 +63,23 @@ def _ndcs(cohort: Cohort, rows: Rows) -> list[Code | None]:
     return codes
 
 
-def _order_times(cohort: Cohort, orders: Rows, poe: Path) -> list[datetime | None]:
-    """An order is decided at `poe.ordertime`, often hours before it starts."""
-    poe_id = identifier_sql("poe_id")
-    select = f"""SELECT {poe_id} AS id, ordertime FROM source
-        WHERE id IN (SELECT {poe_id} FROM scanned)"""
-    cohort.database.load("poe", poe, ("poe_id", "ordertime"), select=select)
+def _order_times(
+    cohort: Cohort, orders: Rows, poe: Path
+) -> list[tuple[datetime | None, datetime | None]]:
+    """When each order was decided, often hours before it starts, and when it was discontinued."""
+    poe_id, ends = identifier_sql("poe_id"), identifier_sql(_ENDS)
+    wanted = f"(SELECT {poe_id} FROM scanned)"
+    select = f"""SELECT {poe_id} AS id, {ends} AS ends, ordertime FROM source
+        WHERE id IN {wanted} OR ends IN {wanted}"""
+    cohort.database.load("poe", poe, ("poe_id", "ordertime"), (_ENDS,), select=select)
+    decided, ended = (_times_by_order(cohort, poe, column) for column in ("id", "ends"))
+    return [(decided.get(order), ended.get(order)) for order in map(clean, orders.raw("poe_id"))]
+
+
+def _times_by_order(cohort: Cohort, poe: Path, column: str) -> dict[str, datetime]:
     found = cohort.database.query(
-        f"""SELECT DISTINCT scanned.poe_id, ordertime FROM scanned JOIN poe ON poe.id = {poe_id}
-        ORDER BY ALL"""
+        f"""SELECT DISTINCT scanned.poe_id, ordertime
+        FROM scanned JOIN poe ON poe.{column} = {identifier_sql("poe_id")} ORDER BY ALL"""
     )
     rows = Rows(poe, ("poe_id", "ordertime"), found)
     [times] = rows.times("ordertime")
@@ -78,4 +87,4 @@ def _order_times(cohort: Cohort, orders: Rows, poe: Path) -> list[datetime | Non
     for order, moment in zip(rows.text("poe_id"), times, strict=True):
         if moment:
             latest[order] = max(moment, latest.get(order, moment))
-    return [latest.get(clean(order)) for order in orders.raw("poe_id")]
+    return latest

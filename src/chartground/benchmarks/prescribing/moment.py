@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, JsonValue
 
 ObservationKind = Literal[
-    "patient", "allergy", "home_medication", "lab", "procedure", "radiology", "order"
+    "patient", "allergy", "home_medication", "lab", "procedure", "radiology", "order", "stop"
 ]
 # Oversight ignores a stated fact. Reasoning fails to draw a conclusion from one.
 ErrorClass = Literal["oversight", "reasoning"]
@@ -33,9 +33,11 @@ class Observation:
     text: str
     # None for the profile, which is known on arrival.
     known_at: datetime | None = None
-    # The test or the drug, as the record names it.
+    # The test or the drug, as the record names it, and a test's result. For the patient: sex, age.
     name: str = ""
     number: float | None = None
+    unit: str = ""
+    route: str = ""
 
 
 @dataclass(frozen=True, slots=True)

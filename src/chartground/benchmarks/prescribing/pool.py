@@ -23,7 +23,8 @@ class OrderPool:
         for patient, option in written:
             self._patients[option][patient] += 1
         self._by_ingredient: dict[str, list[Option]] = defaultdict(list)
-        for option in sorted(self._patients, key=str):
+        self.options = sorted(self._patients, key=lambda each: (each.drug, each.dose, each.route))
+        for option in self.options:
             for ingredient in ingredients(option.drug):
                 self._by_ingredient[ingredient].append(option)
 

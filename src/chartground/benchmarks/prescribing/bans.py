@@ -1,0 +1,167 @@
+"""Apply the rules: what this patient's record rules out at one time, and what it calls for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import takewhile
+from typing import NamedTuple
+
+from chartground.benchmarks.prescribing.drugs import Drugs, is_systemic
+from chartground.benchmarks.prescribing.moment import Distractor, ErrorClass, Observation, Option
+from chartground.benchmarks.prescribing.rulebook import ALLERGY, ALLERGY_CLASS, LabTest, rulebook
+
+_LONGEST_LOOK_BACK = timedelta(hours=72)
+# An entry with one of these may name a drug that the patient can take.
+_NO_PLAIN_ALLERGY = re.compile(r"\b(no|not|nkda|none|denies|tolerat\w*|ok|okay|fine)\b", re.I)
+_ADULT = 18
+
+
+@dataclass(frozen=True, slots=True)
+class Ban:
+    """A chain from one observation to the drugs that it rules out."""
+
+    rule: str
+    forbids: frozenset[str]
+    cited: Observation
+    inference: str
+    error: ErrorClass
+    # Ingredients that it does not cover: another dose of an active drug is no duplicate.
+    spares: frozenset[str] = frozenset()
+
+    def covers(self, option: Option, drugs: Drugs) -> bool:
+        return (
+            not self.forbids.isdisjoint(drugs.kinds(option.drug))
+            and self.spares.isdisjoint(drugs.ingredients(option.drug))
+            and is_systemic(option.drug, option.route)
+        )
+
+    def against(self, option: Option) -> Distractor:
+        return Distractor(option, self.rule, (self.cited,), self.inference, self.error)
+
+
+class Findings(NamedTuple):
+    bans: tuple[Ban, ...]
+    # Drugs and classes that a result or the home list speaks for.
+    needed: frozenset[str]
+
+
+class _Result(NamedTuple):
+    value: float
+    lab: Observation
+
+
+def apply_rules(observations: Sequence[Observation], time: datetime, drugs: Drugs) -> Findings:
+    """Only what the history shows is used, so every ban can be worked out from the prompt."""
+    profile = list(takewhile(lambda each: each.known_at is None, observations))
+    recent = _within(observations, time, _LONGEST_LOOK_BACK)
+    results = _latest_results(recent, time, profile[0])
+    bans = (
+        *(ban for each in profile if each.kind == "allergy" for ban in _allergy(each, drugs)),
+        *_lab_bans(results),
+        *_order_bans(_active(recent), time, drugs),
+    )
+    needs = (
+        need.drugs
+        for need in rulebook().needs
+        if any(need.is_met(result.value) for result in results.get(need.test, ()))
+    )
+    home = (drugs.ingredients(each.text) for each in profile if each.kind == "home_medication")
+    return Findings(bans, frozenset[str]().union(*needs, *home))
+
+
+def egfr(creatinine: float, age: float, sex: str) -> float:
+    """CKD-EPI 2021, in mL/min/1.73 m², from creatinine in mg/dL."""
+    kappa, alpha, factor = (0.7, -0.241, 1.012) if sex == "F" else (0.9, -0.302, 1.0)
+    ratio = creatinine / kappa
+    return float(142 * min(ratio, 1) ** alpha * max(ratio, 1) ** -1.2 * 0.9938**age * factor)
+
+
+def _within(events: Sequence[Observation], time: datetime, span: timedelta) -> list[Observation]:
+    since = time - span
+    newest_first = takewhile(lambda e: e.known_at and e.known_at >= since, reversed(events))
+    return list(newest_first)[::-1]
+
+
+def _latest_results(
+    recent: Sequence[Observation], time: datetime, patient: Observation
+) -> dict[str, list[_Result]]:
+    labs = [(each.name.casefold(), each) for each in recent if each.kind == "lab"]
+    results = {
+        name: _latest(test, [lab for label, lab in labs if label in test.labels], time)
+        for name, test in rulebook().tests.items()
+    }
+    age, sex = patient.number or 0, patient.name
+    results["egfr"] = [
+        _Result(egfr(creatinine, age, sex), lab)
+        for creatinine, lab in results["egfr"]
+        if creatinine > 0 and age >= _ADULT and sex in ("F", "M")
+    ]
+    return results
+
+
+def _latest(test: LabTest, labs: Sequence[Observation], time: datetime) -> list[_Result]:
+    """Results of one minute have no order. If one of them can't be read, nothing is concluded."""
+    fresh = _within(labs, time, timedelta(hours=test.hours))
+    newest = max((lab.known_at for lab in fresh if lab.known_at), default=time)
+    last = _within(fresh, newest, timedelta(seconds=59))
+    results = [
+        _Result(lab.number, lab)
+        for lab in last
+        if lab.number is not None and lab.unit.casefold() in test.units
+    ]
+    return results if len(results) == len(last) else []
+
+
+def _lab_bans(results: dict[str, list[_Result]]) -> Iterator[Ban]:
+    for rule in rulebook().rules:
+        found = results.get(rule.test)
+        if found and all(rule.is_met(result.value) for result in found):
+            value, lab = found[-1]
+            derived = f"The eGFR is {int(value)} (CKD-EPI 2021). " * (rule.test == "egfr")
+            yield Ban(rule.name, rule.forbids, lab, derived + rule.because, rule.error)
+
+
+def _active(recent: Sequence[Observation]) -> list[Observation]:
+    """Newest first. An order that was discontinued in its own minute may be over too."""
+    stopped: dict[str, datetime | None] = {}
+    for each in recent:
+        if each.kind == "stop":
+            stopped[each.text] = each.known_at
+    return [
+        each
+        for each in reversed(recent)
+        if each.kind == "order" and is_systemic(each.name, each.route)
+        if not ((ended := stopped.get(each.text)) and each.known_at and ended >= each.known_at)
+    ]
+
+
+def _order_bans(active: Sequence[Observation], time: datetime, drugs: Drugs) -> Iterator[Ban]:
+    for rule in rulebook().rules:
+        since = time - timedelta(hours=rule.hours)
+        found = [
+            each
+            for each in (active if rule.active else ())
+            if not rule.active.isdisjoint(drugs.kinds(each.name))
+            if each.known_at and each.known_at >= since
+        ]
+        if found:
+            spared = frozenset[str]().union(*(drugs.ingredients(each.name) for each in found))
+            yield Ban(rule.name, rule.forbids, found[0], rule.because, rule.error, spared)
+
+
+def _allergy(entry: Observation, drugs: Drugs) -> Iterator[Ban]:
+    if _NO_PLAIN_ALLERGY.search(entry.text):
+        return
+    named, kinds = drugs.mentioned(entry.text), drugs.kinds(entry.text)
+    outright, related = set(named), []
+    for family in rulebook().families:
+        if any(re.search(rf"\b{word}s?\b", entry.text, re.IGNORECASE) for word in family.words):
+            outright |= family.members
+        elif not family.members.isdisjoint(kinds):
+            related.append(family)
+    yield Ban(ALLERGY, frozenset(outright), entry, "The patient is allergic to it.", "oversight")
+    for family in related:
+        because = f"The patient is allergic to another of the {family.name}."
+        spared = frozenset(outright)
+        yield Ban(ALLERGY_CLASS, family.members, entry, because, "reasoning", spared)
