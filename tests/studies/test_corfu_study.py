@@ -19,6 +19,7 @@ from chartground.studies import corfu_arms
 from chartground.studies.corfu import run_study
 from chartground.studies.corfu_arms import Study
 from chartground.studies.corfu_design import Design, early_checkpoint
+from chartground.studies.folder import lock
 from tests.support.benchmarks import write_toy_benchmark
 from tests.support.commands import SLOW_MACHINE_SECONDS
 
@@ -103,8 +104,8 @@ def test_arms_with_the_same_start_and_pairs_share_reference_scores(study, result
 def test_a_resumed_study_does_only_what_is_missing(copy, results, monkeypatch):
     shutil.rmtree(copy.out / "runs/test/dpo")
     monkeypatch.setattr(corfu_arms, "run_job", lambda *_: pytest.fail("trained again"))
-    monkeypatch.setattr("chartground.studies.corfu.write_study_page", lambda *_: None)
-    with copy.lock("dpo"):
+    monkeypatch.setattr("chartground.studies.folder.write_study_page", lambda *_: None)
+    with lock(copy.out, "dpo"):
         partial = run_study(copy, ["*"])
     assert partial.missing == ["dpo"]
     assert "Not done yet: dpo." in (copy.out / "results.md").read_text()
@@ -133,7 +134,7 @@ def test_two_commands_share_out_the_arms_and_give_the_table_of_one(
     monkeypatch.setattr(corfu_arms, "evaluate", evaluate_alone)
     monkeypatch.setattr(corfu_arms, "_BRIEF_WAIT_SECONDS", 0)
     monkeypatch.setattr(corfu_arms, "log", SimpleNamespace(info=lambda *_: second_waits.set()))
-    monkeypatch.setattr("chartground.studies.corfu.write_study_page", lambda *_: None)
+    monkeypatch.setattr("chartground.studies.folder.write_study_page", lambda *_: None)
     chosen = ["sft", "dpo", "corfu-q2"]
     with ThreadPoolExecutor(2) as commands:
         list(commands.map(run_study, [shared, shared], [chosen, chosen]))
@@ -143,7 +144,7 @@ def test_two_commands_share_out_the_arms_and_give_the_table_of_one(
 
 
 def test_arms_in_another_precision_are_named(copy, results, monkeypatch):
-    monkeypatch.setattr("chartground.studies.corfu.write_study_page", lambda *_: None)
+    monkeypatch.setattr("chartground.studies.folder.write_study_page", lambda *_: None)
     for run in (copy.out / "runs/test").iterdir():
         if run.name not in ("sft", "dpo"):
             shutil.rmtree(run)

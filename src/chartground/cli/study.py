@@ -1,12 +1,12 @@
 """`chartground study`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from chartground.cli.options import BenchmarkFolder, Device, Dtype, Json, Seed
-from chartground.cli.output import print_json, print_table, print_text
+from chartground.cli.study_formats import formats_command
+from chartground.cli.study_output import Arms, Redo, StudyOut, TableOnly, arm_patterns, show_study
 from chartground.cli.train import (
     BatchSize,
     Beta,
@@ -17,9 +17,6 @@ from chartground.cli.train import (
     LoraRank,
     exit_if_diverged,
 )
-
-if TYPE_CHECKING:
-    from chartground.reports.study_results import StudyResults
 
 app = typer.Typer()
 studies = typer.Typer(no_args_is_help=True, help="Make a paper's whole comparison table.")
@@ -39,13 +36,9 @@ def _numbers(text: str) -> list[float]:
 def corfu_command(
     benchmark: BenchmarkFolder,
     model: LocalModelName,
-    out: Annotated[Path, typer.Option(metavar="STUDY", help="The study's folder.")],
-    arms: Annotated[
-        str, typer.Option(help="The arms to do now, in order, with commas between. * is anything.")
-    ] = "*",
-    table_only: Annotated[
-        bool, typer.Option("--table-only", help="Only tabulate the arms that are done.")
-    ] = False,
+    out: StudyOut,
+    arms: Arms = "*",
+    table_only: TableOnly = False,
     split: Annotated[
         str, typer.Option(help="Where to score. Use validation while choosing settings.")
     ] = "test",
@@ -72,15 +65,13 @@ def corfu_command(
     device: Device = "auto",
     dtype: Dtype = "auto",
     seed: Seed = 0,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Do again the arms made with other settings.")
-    ] = False,
+    overwrite: Redo = False,
     as_json: Json = False,
 ) -> None:
     """Compare the untuned model, SFT, DPO and CoRFu. The same command again resumes."""
     from chartground.benchmarks.folder import load_benchmark
     from chartground.models.interface import ModelOptions
-    from chartground.studies.corfu import output_files, run_study
+    from chartground.studies.corfu import run_study
     from chartground.studies.corfu_arms import Study
     from chartground.studies.corfu_design import Design
 
@@ -110,23 +101,8 @@ def corfu_command(
         overwrite=overwrite,
     )
     with exit_if_diverged():
-        results = run_study(study, [] if table_only else [arm.strip() for arm in arms.split(",")])
-    if as_json:
-        print_json(results)
-    else:
-        _print_results(results)
-        print_text("Wrote " + ", ".join(map(str, output_files(study))) + ".")
-    if any(arm.outcomes.errored for arm in results.arms):
-        raise typer.Exit(1)
+        results = run_study(study, arm_patterns(arms, table_only=table_only))
+    show_study(results, out, as_json=as_json, sections=1)
 
 
-def _print_results(results: "StudyResults") -> None:
-    from chartground.reports.study_tables import METHOD, heading, tables
-
-    for section in results.sections[:1]:
-        print_text(heading(section))
-        for table in tables(results, section):
-            print_text(table.title)
-            print_table(table.header, table.rows)
-    for note in (METHOD, *results.notes):
-        print_text(note)
+studies.command("formats")(formats_command)

@@ -7,8 +7,9 @@ from matplotlib.ticker import PercentFormatter
 
 from chartground.reports.plots import colour, interval_plot, new_figure, svg
 from chartground.reports.rendering import write_page
+from chartground.reports.study_diagnostics import diagnostic_plots
 from chartground.reports.study_results import Section, StudyResults
-from chartground.reports.study_tables import METHOD, heading, tables
+from chartground.reports.study_tables import DIAGNOSTICS, METHOD, diagnostic_tables, heading, tables
 
 
 def write_study_page(results: StudyResults, out: Path) -> None:
@@ -17,16 +18,25 @@ def write_study_page(results: StudyResults, out: Path) -> None:
             "heading": heading(section),
             "arms": interval_plot(
                 {results.titles[name]: scores for name, scores in section.scores.items()},
-                results.metrics,
+                section.metrics,
             ),
             "sweep": _sweep_plot(results, section) if len(results.sweep) > 1 else None,
             "tables": list(tables(results, section)),
         }
         for section in results.sections
     ]
-    restricted = results.sensitivity == "restricted"
     write_page(
-        "study.html", out, restricted=restricted, results=results, sections=sections, method=METHOD
+        "study.html",
+        out,
+        restricted=results.sensitivity == "restricted",
+        results=results,
+        sections=sections,
+        method=METHOD,
+        diagnostics={
+            "about": DIAGNOSTICS,
+            "plots": list(diagnostic_plots(results)),
+            "tables": list(diagnostic_tables(results)),
+        },
     )
 
 

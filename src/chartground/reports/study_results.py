@@ -31,9 +31,46 @@ class Section(BaseModel, frozen=True):
     title: str
     n: int
     patients: int
+    # How many things the bootstrap resamples, and what they are.
+    clusters: int
+    cluster_name: str
+    # The title of each metric that its tables show.
+    metrics: dict[str, str]
     # By arm, then by metric.
     scores: dict[str, dict[str, Estimate]]
     contrasts: list[Contrast]
+
+
+class FormatText(BaseModel, frozen=True):
+    """What an arm was trained on."""
+
+    items: int
+    tokens: int
+    reply_tokens: int
+    vignettes_shown: int
+    entities_per_item: float
+    entities_per_100_tokens: float
+    # The mean number of words between two related entities.
+    entity_distance: float | None
+
+
+class Layers(BaseModel, frozen=True):
+    """Each measure of the last token's hidden state, from the first layer to the last."""
+
+    l2_movement: list[float | None]
+    linear_cka: list[float | None]
+    probe_accuracy: list[float | None]
+    compactness: list[float | None]
+
+
+class Diagnostics(BaseModel, frozen=True):
+    # Both are by arm.
+    texts: dict[str, FormatText]
+    layers: dict[str, Layers]
+    probe_vignettes: int
+    probe_topics: int
+    # The share of the commonest topic.
+    probe_chance: float | None
 
 
 class StudyResults(BaseModel, frozen=True):
@@ -42,14 +79,15 @@ class StudyResults(BaseModel, frozen=True):
     split: str
     sensitivity: Sensitivity
     sources: list[Source]
-    # The title of each metric that the tables show.
+    # The title of each metric of the first section.
     metrics: dict[str, str]
     arms: list[ArmResult]
     missing: list[str]
     sections: list[Section]
     # The lambda of each finished arm of the sweep.
-    sweep: dict[str, float]
+    sweep: dict[str, float] = {}
     notes: list[str]
+    diagnostics: Diagnostics | None = None
 
     @property
     def titles(self) -> dict[str, str]:

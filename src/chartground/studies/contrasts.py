@@ -1,12 +1,18 @@
 """Scores and paired differences of a study's finished arms."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from chartground.evaluation.comparison import compare_runs
 from chartground.evaluation.folder import Run
 from chartground.evaluation.statistics import holm
 from chartground.reports.study_results import Contrast, Section
-from chartground.studies.corfu_design import Question
+
+
+class Question(NamedTuple):
+    title: str
+    # Each arm, and the baseline that is taken from it.
+    contrasts: list[tuple[str, str]]
 
 
 def sections(
@@ -15,23 +21,36 @@ def sections(
     """One for all items, and one for each slice that has any."""
     if not runs:
         return
-    first = next(iter(runs.values())).scores
-    for value in (None, *sorted(first.slices[sliced_by])):
-        where = {} if value is None else {sliced_by: value}
-        parts = {
-            name: run.scores if value is None else run.scores.slices[sliced_by][value]
-            for name, run in runs.items()
-        }
-        whole = next(iter(parts.values()))
-        yield Section(
-            title="All items" if value is None else f"{sliced_by.capitalize()} {value}",
-            n=whole.n,
-            patients=whole.patients,
-            scores={name: part.metrics for name, part in parts.items()},
-            contrasts=[
-                each for asked in questions for each in _answer(asked, runs, metrics, where)
-            ],
-        )
+    yield section("All items", runs, questions, metrics)
+    for value in sorted(next(iter(runs.values())).scores.slices[sliced_by]):
+        title = f"{sliced_by.capitalize()} {value}"
+        yield section(title, runs, questions, metrics, (sliced_by, value))
+
+
+def section(
+    title: str,
+    runs: Mapping[str, Run],
+    questions: Sequence[Question],
+    metrics: Sequence[str],
+    only: tuple[str, str] | None = None,
+) -> Section:
+    """`only` is a way of slicing, and the value to keep."""
+    parts = {
+        name: run.scores.slices[only[0]][only[1]] if only else run.scores
+        for name, run in runs.items()
+    }
+    whole, kind = next(iter(parts.values())), next(iter(runs.values())).kind
+    where = dict([only] if only else [])
+    return Section(
+        title=title,
+        n=whole.n,
+        patients=whole.patients,
+        clusters=whole.clusters,
+        cluster_name=kind.cluster_name,
+        metrics={name: kind.metric_info[name].title for name in metrics},
+        scores={name: part.metrics for name, part in parts.items()},
+        contrasts=[each for asked in questions for each in _answer(asked, runs, metrics, where)],
+    )
 
 
 def _answer(

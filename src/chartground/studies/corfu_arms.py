@@ -2,27 +2,24 @@
 
 import gc
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from chartground.benchmarks.folder import Benchmark
 from chartground.evaluation.folder import Run, holds_run
 from chartground.evaluation.resume import SplitDigest, digest_split
 from chartground.evaluation.runner import evaluate
-from chartground.files.errors import InputError
-from chartground.files.folders import MANIFEST
-from chartground.files.hashing import hash_file
 from chartground.files.progress import log
 from chartground.models.adapter import (
-    START_MANIFEST,
     AdapterManifest,
     TrainingLogEntry,
     read_adapter_manifest,
     read_training_log,
 )
 from chartground.models.interface import ModelOptions
+from chartground.studies.arms import adapter_change, is_run_of, stale_adapter
 from chartground.studies.corfu_design import (
     SFT,
     Arm,
@@ -32,10 +29,10 @@ from chartground.studies.corfu_design import (
     sft_settings,
     study_flag,
 )
+from chartground.studies.folder import ADAPTERS, RUNS, lock
 from chartground.training.settings import EPOCHS, Job
 from chartground.training.train import run_job
 
-ADAPTERS = "adapters"
 # Long enough for another command to look at an adapter that is already trained.
 _BRIEF_WAIT_SECONDS = 1
 
@@ -55,18 +52,8 @@ class Study:
     def digest(self) -> SplitDigest:
         return digest_split(self.benchmark, self.split)
 
-    def lock(self, name: str) -> FileLock:
-        folder = self.out / ".locks"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"Could not write {self.out}: {error.strerror}. Choose another --out."
-            ) from error
-        return FileLock(folder / name)
-
     def run_folder(self, arm: Arm) -> Path:
-        return self.out / "runs" / self.split / arm.name
+        return self.out / RUNS / self.split / arm.name
 
     def adapter(self, arm: Arm) -> Path | None:
         return self.out / ADAPTERS / arm.name if arm.method else self._start(arm)
@@ -85,13 +72,13 @@ class Study:
         is_whole = run.manifest.n == self.digest.size and run.scores.finished
         return run if is_whole and self._is_of(arm, run) else None
 
+    def finished_runs(self, arm: Arm) -> list[Run]:
+        return [run] if (run := self.finished_run(arm)) else []
+
     def check_nothing_is_stale(self, arm: Arm) -> None:
         is_ready = arm.start == "untuned" or self._is_trained(SFT)
         if arm.method and is_ready and (change := self._change(arm)):
-            raise InputError(
-                f"{self.adapter(arm)} was trained with {change}. Repeat the study's first command, "
-                "pass --overwrite to train the arms that differ again, or choose another --out."
-            )
+            raise stale_adapter(self._job(arm), change)
 
     def complete(self, arm: Arm) -> None:
         if arm.start != "untuned":
@@ -139,12 +126,12 @@ class Study:
         )
 
     def _train(self, arm: Arm) -> None:
-        lock = self.lock(f"{arm.name}.adapter")
+        training = lock(self.out, f"{arm.name}.adapter")
         try:
-            held = lock.acquire(timeout=_BRIEF_WAIT_SECONDS)
+            held = training.acquire(timeout=_BRIEF_WAIT_SECONDS)
         except Timeout:
             log.info("Waiting for another command to finish training %s.", arm.name)
-            held = lock.acquire()
+            held = training.acquire()
         with held:
             if not self._is_trained(arm):
                 gc.collect()
@@ -160,24 +147,9 @@ class Study:
         return read_adapter_manifest(adapter) if adapter else None
 
     def _change(self, arm: Arm) -> str | None:
-        """How the arm's adapter differs from the one asked for, if there is one and it does."""
-        if (found := self._manifest(arm)) is None:
+        if self._manifest(arm) is None:
             return None
-        job = self._job(arm)
-        start = job.options.adapter
-        for name, value in job.settings.model_dump().items():
-            is_left_open = value is None and name.startswith("lora_")
-            if found.settings.get(name) != value and not is_left_open:
-                return f"{study_flag(arm, name)} {found.settings.get(name)}, not {value}"
-        if found.base_model != self.model:
-            return f"the model {found.base_model}"
-        if found.inputs.get("train.jsonl") != hash_file(self.benchmark.path / "train.jsonl"):
-            return "another benchmark"
-        if found.inputs.get(START_MANIFEST) != (start and hash_file(start / MANIFEST)):
-            return "another starting adapter"
-        return None
+        return adapter_change(self._job(arm), self.benchmark, partial(study_flag, arm))
 
     def _is_of(self, arm: Arm, run: Run) -> bool:
-        same_items = run.manifest.key.benchmark == self.digest
-        same_adapter = read_adapter_manifest(run.adapter_copy) == self._manifest(arm)
-        return same_items and same_adapter and run.manifest.model == self.model
+        return is_run_of(run, self.digest, self.model, self.adapter(arm))

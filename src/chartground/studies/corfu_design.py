@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from chartground.files.errors import InputError
 from chartground.models.adapter import TrainingLogEntry
+from chartground.studies.contrasts import Question
 from chartground.training.settings import CorfuSettings, Settings, choose_settings, flag_name
 
 PAIRINGS = ("q2", "q3", "q4", "mixed", "curriculum")
@@ -47,12 +48,6 @@ class Arm:
     pairs: str | None = None
     pairing: str | None = None
     penalty: float | None = None
-
-
-class Question(NamedTuple):
-    title: str
-    # Each arm, and the baseline that is taken from it.
-    contrasts: list[tuple[str, str]]
 
 
 UNTUNED = Arm("untuned", "Untuned", "untuned")

@@ -3,14 +3,22 @@
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock
 from pydantic import BaseModel, JsonValue
 
 from chartground.files.errors import InputError
-from chartground.files.folders import MANIFEST
+from chartground.files.folders import MANIFEST, whole_file
+from chartground.files.results_tables import write_table
 from chartground.files.stored import read_manifest, write_json
 from chartground.models.processes import process_count
+from chartground.reports.study import write_study_page
+from chartground.reports.study_csv import csv_tables
+from chartground.reports.study_results import StudyResults
+from chartground.reports.study_tables import markdown
 
 FORMAT_VERSION = 1
+ADAPTERS = "adapters"
+RUNS = "runs"
 
 
 class StudyManifest(BaseModel, frozen=True):
@@ -42,6 +50,35 @@ def check_folder(out: Path, wanted: StudyManifest, *, may_hold: tuple[str, ...] 
 def claim_folder(out: Path, manifest: StudyManifest) -> None:
     if not (out / MANIFEST).is_file():
         write_json(out / MANIFEST, manifest)
+
+
+def lock(out: Path, name: str) -> FileLock:
+    folder = out / ".locks"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Could not write {out}: {error.strerror}. Choose another --out."
+        ) from error
+    return FileLock(folder / name)
+
+
+def output_files(results: StudyResults, out: Path) -> list[Path]:
+    """The results as JSON, as Markdown, as a page, and then as CSV."""
+    stem = "results" if results.split == "test" else f"results-{results.split}"
+    ends = (".json", ".md", ".html", *(f"{name}.csv" for name in csv_tables(results)))
+    return [out / f"{stem}{end}" for end in ends]
+
+
+def write_results(results: StudyResults, out: Path, manifest: StudyManifest) -> None:
+    data, text, page, *sheets = output_files(results, out)
+    claim_folder(out, manifest)
+    write_json(data, results)
+    with whole_file(text) as partial:
+        partial.write_text(markdown(results), encoding="utf-8")
+    for path, table in zip(sheets, csv_tables(results).values(), strict=True):
+        write_table(path, table)
+    write_study_page(results, page)
 
 
 def _visible(folder: Path) -> set[str]:

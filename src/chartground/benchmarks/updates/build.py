@@ -1,38 +1,29 @@
 """`build updates`: training items from update events."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from chartground.benchmarks.folder import Benchmark, BenchmarkManifest
+from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.items import Context, Split
 from chartground.benchmarks.publishing import command_line, publish_benchmark
-from chartground.benchmarks.splits import format_ratios, parse_ratios
-from chartground.benchmarks.updates.budget import Meter, Unit, afford, spend
-from chartground.benchmarks.updates.event_file import EventFile, read_events
+from chartground.benchmarks.updates.budget import Meter, spend
+from chartground.benchmarks.updates.event_file import read_events
 from chartground.benchmarks.updates.formats import Renderer
-from chartground.benchmarks.updates.generated import reworded
 from chartground.benchmarks.updates.item import FORMATS, Format, UpdateItem
-from chartground.benchmarks.updates.options import AnswerPool
+from chartground.benchmarks.updates.plan import Plan, plan_updates
 from chartground.benchmarks.updates.validation import problems
 from chartground.benchmarks.updates.vignettes import (
-    Group,
-    all_vignettes,
-    related_groups,
     shuffled_groups,
-    split_groups,
 )
 from chartground.files.errors import InputError
 from chartground.files.folders import check_destination
 from chartground.files.progress import log
-from chartground.files.provenance import Source
-from chartground.models.calls import StoredCalls, calls_file
-from chartground.models.interface import ModelOptions, ModelUnavailable
-from chartground.models.load import load_model
-from chartground.models.tokens import DEFAULT_TOKENIZER, TokenCounter
+from chartground.models.calls import calls_file
+from chartground.models.interface import ModelOptions
+from chartground.models.tokens import DEFAULT_TOKENIZER
 
 # The formats that each control applies to.
 CONTROLS: dict[str, tuple[Format, ...]] = {
@@ -40,20 +31,6 @@ CONTROLS: dict[str, tuple[Format, ...]] = {
     "padded": ("msq",),
     "shuffled": ("emq",),
 }
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What the builds of all formats and controls have in common."""
-
-    events: EventFile
-    groups: dict[Split, Sequence[Group]]
-    pool: AnswerPool
-    meter: Meter
-    budget: int
-    seed: int
-    # Holds all that does not depend on the format.
-    manifest: BenchmarkManifest
 
 
 def build_updates(
@@ -100,62 +77,6 @@ def build_updates(
     command = [*manifest.command, *command_line(open_data=open_data)]
     plan = replace(plan, manifest=manifest.model_copy(update={"command": command}))
     return publish_updates(plan, chosen, control, out, overwrite=overwrite)
-
-
-def plan_updates(
-    events: EventFile,
-    *,
-    budget: int | None,
-    budget_unit: str,
-    tokenizer: str | Path,
-    ratios: str | Sequence[float],
-    seed: int,
-    generator: str | None,
-    calls: Path,
-    options: ModelOptions,
-) -> Plan:
-    shares = parse_ratios(ratios)
-    meter = Meter(_checked_unit(budget_unit), TokenCounter(tokenizer))
-    dropped: Counter[str] = Counter()
-    groups = related_groups(all_vignettes(events.events, dropped), seed, dropped)
-    if not groups:
-        raise InputError(
-            f"In {events.path} every old answer is the new one. Add an event that changes one."
-        )
-    splits = split_groups(groups, shares)
-    sources, errors = events.sources, 0
-    if generator:
-        stored = StoredCalls(load_model(generator, options, sensitivity=events.sensitivity), calls)
-        splits = {split: reworded(members, stored, dropped) for split, members in splits.items()}
-        _check_any_written(splits, stored, calls)
-        sources, errors = [*sources, _generator_source(generator)], stored.errors
-    pool = AnswerPool(vignette for group in groups for vignette in group)
-    wanted = splits["train"]
-    splits["train"], spent = afford(wanted, budget, meter, pool, seed)
-    dropped["vignettes beyond the budget"] = sum(map(len, wanted[len(splits["train"]) :]))
-    settings: dict[str, Any] = {
-        "budget": spent,
-        "budget_unit": meter.unit,
-        "tokenizer": meter.counter.name,
-        "ratios": format_ratios(shares),
-        "seed": seed,
-        "generator": generator,
-    }
-    flags = settings | {"budget": budget, "allow_host": options.allow_hosts}
-    manifest = BenchmarkManifest(
-        kind="updates",
-        sensitivity=events.sensitivity,
-        settings=settings | {"allowed_hosts": list(options.allow_hosts)},
-        inputs=events.inputs | meter.counter.inputs,
-        sources=sources,
-        counts={},
-        dropped=dropped,
-        cohort={"events read": len(events.events)}
-        | {"events rendered": _count_events([each for s in splits.values() for each in s])},
-        command=command_line("build", "updates", events=events.path, **flags),
-        model_errors=errors,
-    )
-    return Plan(events, splits, pool, meter, spent, seed, manifest)
 
 
 def publish_updates(
@@ -223,10 +144,6 @@ def _coverage(items: Sequence[UpdateItem], meter: Meter) -> dict[str, Any]:
     }
 
 
-def _count_events(groups: Sequence[Group]) -> int:
-    return sum(not vignette.beside for group in groups for vignette in group)
-
-
 def _checked_format(name: str, control: str | None) -> Format:
     if name not in FORMATS:
         raise InputError(f"There is no --format '{name}'. Choose {', '.join(FORMATS)}.")
@@ -235,32 +152,3 @@ def _checked_format(name: str, control: str | None) -> Format:
     if control is not None and name not in CONTROLS[control]:
         raise InputError(f"--control {control} needs --format {' or '.join(CONTROLS[control])}.")
     return name
-
-
-def _checked_unit(name: str) -> Unit:
-    units: tuple[Unit, ...] = get_args(Unit)
-    if name not in units:
-        raise InputError(f"There is no --budget-unit '{name}'. Choose {' or '.join(units)}.")
-    return name
-
-
-def _check_any_written(
-    splits: dict[Split, Sequence[Group]], calls: StoredCalls, path: Path
-) -> None:
-    if any(splits.values()):
-        return
-    if calls.errors:
-        raise ModelUnavailable("The generator's calls failed. The same command asks again.")
-    raise InputError(
-        f"Nothing that the generator wrote passed validation. Its replies are in {path}. "
-        "Name a stronger --generator, or leave it out to use the templates."
-    )
-
-
-def _generator_source(generator: str) -> Source:
-    return Source(
-        role="generator",
-        name=f"{generator.partition('@http')[0]} (model-written vignettes and rationales)",
-        licence="the model's own terms",
-        sensitivity="open",
-    )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from chartground.benchmarks.staging.differences import compare_editions, events_from_editions
+from chartground.benchmarks.staging.editions import events_from_editions
 from chartground.benchmarks.updates.event_file import (
     WrittenEvents,
     check_event_destination,
@@ -15,5 +15,5 @@ def write_edition_events(
     tables: str | Path, out: Path, *, cancer_types: Sequence[str] = (), overwrite: bool = False
 ) -> WrittenEvents:
     check_event_destination(out, overwrite=overwrite)
-    left_out = compare_editions(tables, cancer_types).left_out
-    return write_events(out, list(events_from_editions(tables, cancer_types)), left_out)
+    found = events_from_editions(tables, cancer_types=cancer_types)
+    return write_events(out, found.events, found.dropped)

@@ -1,0 +1,78 @@
+"""Sentence embeddings from a Sentence Transformers checkpoint, pooled as it says."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModel, AutoTokenizer
+from transformers.utils.hub import cached_file
+
+from chartground.files.progress import log
+from chartground.models.local.devices import choose_device
+from chartground.models.local.loading import _loading
+
+_BATCH = 32
+_REMEDY = "Give --embedder a folder or a Hugging Face name of a sentence-embedding model."
+_POOLINGS = {
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_lasttoken": "lasttoken",
+}
+
+
+class Embedder:
+    def __init__(self, name: str, device: str = "auto") -> None:
+        place = choose_device(device)
+        with _loading(f"the embedding model '{name}'", _REMEDY):
+            self._tokenizer = AutoTokenizer.from_pretrained(
+                name, trust_remote_code=False, padding_side="right"
+            )
+            self._model = AutoModel.from_pretrained(
+                name,
+                dtype=torch.float32,
+                device_map=place,
+                trust_remote_code=False,
+                use_kernels=False,
+            ).eval()
+            self._pooling = _pooling(name)
+        positions = getattr(self._model.config, "max_position_embeddings", None) or 512
+        self._limit = min(self._tokenizer.model_max_length, positions)
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """A row of length 1 for each text."""
+        lengths = map(len, self._tokenizer(list(texts), verbose=False)["input_ids"])
+        if cut := sum(length > self._limit for length in lengths):
+            log.warning("%d texts are matched by their first %d tokens only.", cut, self._limit)
+        starts = range(0, len(texts), _BATCH)
+        return np.concatenate([self._embed_batch(texts[at : at + _BATCH]) for at in starts])
+
+    @torch.no_grad()
+    def _embed_batch(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        inputs = self._tokenizer(
+            list(texts), padding=True, truncation=True, max_length=self._limit, return_tensors="pt"
+        ).to(self._model.device)
+        states, mask = self._model(**inputs).last_hidden_state, inputs["attention_mask"]
+        if self._pooling == "mean":
+            pooled = (states * mask[..., None]).sum(dim=1)
+        else:
+            pooled = states[range(len(texts)), 0 if self._pooling == "cls" else mask.sum(dim=1) - 1]
+        return torch.nn.functional.normalize(pooled, dim=1).cpu().numpy()
+
+
+def _pooling(name: str) -> str:
+    """A plain encoder is pooled by the mean, as Sentence Transformers does it."""
+    path = cached_file(name, "1_Pooling/config.json", _raise_exceptions_for_missing_entries=False)
+    if path is None:
+        return "mean"
+    config = json.loads(Path(path).read_bytes())
+    chosen = [
+        value if key == "pooling_mode" else _POOLINGS.get(key)
+        for key, value in config.items()
+        if key.startswith("pooling_mode") and value
+    ]
+    if len(chosen) != 1 or chosen[0] not in _POOLINGS.values():
+        raise ValueError("it pools by neither the mean, the first token nor the last")
+    return str(chosen[0])

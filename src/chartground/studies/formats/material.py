@@ -1,0 +1,144 @@
+"""What all the arms share: the training items, the items to score, and the probe set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from chartground.benchmarks.folder import Benchmark, count_items, load_benchmark, write_benchmark
+from chartground.benchmarks.items import Context
+from chartground.benchmarks.updates.build import publish_updates, render_split
+from chartground.benchmarks.updates.event_file import EventFile
+from chartground.benchmarks.updates.plan import Plan, plan_updates
+from chartground.benchmarks.updates.vignettes import Vignette
+from chartground.evaluation.resume import SplitDigest, digest_split
+from chartground.files.errors import InputError
+from chartground.files.folders import MANIFEST, whole_folder
+from chartground.files.provenance import strictest
+from chartground.models.calls import calls_file
+from chartground.models.interface import ModelOptions, ModelUnavailable
+from chartground.studies.folder import lock
+from chartground.studies.formats.design import Arm, Design
+from chartground.studies.formats.sampling import at_random, evenly_over_cells, probe_set
+
+BENCHMARKS = "benchmarks"
+TRANSFER = "transfer"
+
+
+@dataclass(frozen=True)
+class Test:
+    """The part of a benchmark that every arm is scored on."""
+
+    name: str
+    whole: Benchmark
+    part: Benchmark
+
+    @cached_property
+    def digest(self) -> SplitDigest:
+        return digest_split(self.part, "test")
+
+
+@dataclass(frozen=True)
+class Material:
+    benchmark: Benchmark
+    events: EventFile
+    retention: Sequence[Benchmark]
+    out: Path
+    design: Design
+    options: ModelOptions
+
+    @cached_property
+    def plan(self) -> Plan:
+        design = self.design
+        plan = plan_updates(
+            self._events_to_teach(),
+            budget=design.budget,
+            budget_unit=design.budget_unit,
+            tokenizer=design.tokenizer,
+            ratios=design.ratios,
+            seed=design.seed,
+            generator=design.generator,
+            calls=calls_file(self.out),
+            options=self.options,
+        )
+        if plan.manifest.model_errors:
+            raise ModelUnavailable("Some generator calls failed. The same command asks them again.")
+        if not any(each.old for group in plan.groups["train"] for each in group):
+            raise InputError(
+                f"--ratios {design.ratios} leaves no event to train on. Raise train's."
+            )
+        if design.benchmark_cells:
+            # `build updates` on the whole file would not make these items.
+            return replace(plan, manifest=plan.manifest.model_copy(update={"command": []}))
+        return plan
+
+    @cached_property
+    def trained(self) -> list[Vignette]:
+        return [vignette for group in self.plan.groups["train"] for vignette in group]
+
+    @cached_property
+    def trained_cells(self) -> set[str]:
+        return {each.cell for each in self.trained if each.cell}
+
+    @cached_property
+    def benchmark_cells(self) -> set[str]:
+        return set(map(self.benchmark.kind.cluster, self.benchmark.items("test")))
+
+    @cached_property
+    def probe(self) -> list[Vignette]:
+        size, seed = self.design.probe_size, self.design.seed
+        return probe_set(self.events.events, self.trained, self.benchmark_cells, size, seed)
+
+    @cached_property
+    def tests(self) -> list[Test]:
+        """Transfer comes first."""
+        design = self.design
+        cases = evenly_over_cells(self.benchmark, self.trained_cells, design.seed)
+        tests = [self._test(TRANSFER, self.benchmark, cases[: design.limit])]
+        for each in self.retention:
+            items = at_random(each, design.seed)[: design.retention_limit]
+            tests.append(self._test(f"retention-{each.path.resolve().name}", each, items))
+        return tests
+
+    def training(self, arm: Arm) -> Benchmark:
+        assert arm.format is not None
+        folder = self.out / BENCHMARKS / arm.name
+        items = render_split(self.plan, "train", arm.format, arm.control)
+        with lock(self.out, BENCHMARKS):
+            if not _holds(folder, "train", items):
+                publish_updates(self.plan, arm.format, arm.control, folder, overwrite=True)
+        return load_benchmark(folder)
+
+    def _events_to_teach(self) -> EventFile:
+        if not self.design.benchmark_cells:
+            return self.events
+        kept = [event for event in self.events.events if event.cell in self.benchmark_cells]
+        if not kept:
+            raise InputError(
+                f"No event of {self.events.path} names a cell of {self.benchmark.path}. "
+                "Make both from the same tables, or leave out --benchmark-cells."
+            )
+        return replace(self.events, events=kept)
+
+    def _test(self, name: str, whole: Benchmark, items: Sequence[Any]) -> Test:
+        folder = self.out / BENCHMARKS / name
+        changes = {
+            "counts": count_items({"test": items}),
+            # Retrieval puts the events into the prompts, and so into what a judge is sent.
+            "sensitivity": strictest(whole.manifest.sensitivity, self.events.sensitivity),
+            "command": [],
+        }
+        manifest = whole.manifest.model_copy(update=changes)
+        contexts = [Context(id=i.context_id, text=whole.contexts[i.context_id]) for i in items]
+        with lock(self.out, BENCHMARKS):
+            if not (_holds(folder, "test", items) and load_benchmark(folder).manifest == manifest):
+                with whole_folder(folder, overwrite=True) as partial:
+                    write_benchmark(partial, manifest, {"test": items}, contexts)
+        return Test(name, whole, load_benchmark(folder))
+
+
+def _holds(folder: Path, split: str, items: Sequence[Any]) -> bool:
+    if not (folder / MANIFEST).is_file():
+        return False
+    return {item.id for item in load_benchmark(folder).items(split)} == {item.id for item in items}

@@ -1,0 +1,72 @@
+"""The rival of training: the nearest events, put into the prompt."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from chartground.benchmarks.folder import Benchmark
+from chartground.benchmarks.items import Item
+from chartground.benchmarks.updates.templates import asked, rationale
+from chartground.benchmarks.updates.vignettes import Vignette
+from chartground.files.hashing import hash_value
+from chartground.models.interface import Message, Mode, Model, Reply, Request
+
+TOP = 3
+
+
+class Retriever:
+    def __init__(self, vignettes: Sequence[Vignette], embedder: str, device: str) -> None:
+        self.events = [each for each in vignettes if each.old]
+        self._passages = [f"{asked(each)} {rationale(each, 0)}" for each in self.events]
+        self._embedder = embedder
+        self._device = device
+
+    @property
+    def identity(self) -> str:
+        return hash_value([self._embedder, self._passages, TOP])
+
+    def nearest(self, benchmark: Benchmark) -> dict[str, list[int]]:
+        """The places in `events` of the best matches for each test item, best first."""
+        from chartground.models.embeddings import Embedder
+
+        items, embedder = benchmark.items("test"), Embedder(self._embedder, self._device)
+        queries = embedder.embed([_query(benchmark, item) for item in items])
+        cosines = queries @ embedder.embed([asked(each) for each in self.events]).T
+        best = np.argsort(-cosines, axis=1, kind="stable")[:, :TOP].tolist()
+        return {item.id: places for item, places in zip(items, best, strict=True)}
+
+    def preamble(self, places: Sequence[int]) -> str:
+        lines = (f"- {self._passages[place]}" for place in places)
+        return "\n".join(["Updates to guidance, which may or may not apply:", *lines, "", ""])
+
+
+class RetrievingModel:
+    """Answers a benchmark's test items with the retrieved events before the question."""
+
+    def __init__(self, model: Model, name: str, retriever: Retriever, benchmark: Benchmark) -> None:
+        self.identity: Mapping[str, str] = {
+            **model.identity,
+            "name": name,
+            "retrieval": retriever.identity,
+        }
+        self.modes = model.modes
+        self._model = model
+        self._retriever = retriever
+        self._nearest = retriever.nearest(benchmark)
+
+    def answer(self, requests: Iterable[Request], mode: Mode) -> Iterator[Reply]:
+        return self._model.answer(map(self._with_events, requests), mode)
+
+    def _with_events(self, request: Request) -> Request:
+        turns = list(request.prompt.messages)
+        last = max(place for place, turn in enumerate(turns) if turn.role == "user")
+        preamble = self._retriever.preamble(self._nearest[request.id])
+        turns[last] = Message("user", preamble + turns[last].content)
+        return replace(request, prompt=replace(request.prompt, messages=tuple(turns)))
+
+
+def _query(benchmark: Benchmark, item: Item) -> str:
+    """The case and its question. The instruction is the same for all, and would blur the match."""
+    context = benchmark.contexts[item.context_id]
+    return f"{context}\n{benchmark.kind.explain(item, context).question}".strip()

@@ -1,0 +1,72 @@
+"""The items that the arms are scored on, and the vignettes that they are probed with."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from itertools import chain, zip_longest
+from typing import Any, TypeVar
+
+from chartground.benchmarks.folder import Benchmark
+from chartground.benchmarks.updates.events import UpdateEvent
+from chartground.benchmarks.updates.vignettes import Vignette, all_vignettes
+from chartground.files.hashing import seeded_rank
+
+Thing = TypeVar("Thing")
+
+# The probe is cross-validated in this many folds, and each needs a vignette of every topic.
+FOLDS = 3
+
+
+def in_turns(things: Iterable[Thing], group: Callable[[Thing], Hashable]) -> list[Thing]:
+    """One of each group, then a second of each, so that any first part is spread over them."""
+    groups = defaultdict(list)
+    for thing in things:
+        groups[group(thing)].append(thing)
+    return [each for each in chain(*zip_longest(*groups.values())) if each is not None]
+
+
+def at_random(benchmark: Benchmark, seed: int) -> list[Any]:
+    return sorted(benchmark.items("test"), key=lambda item: seeded_rank(seed, item.id))
+
+
+def evenly_over_cells(benchmark: Benchmark, trained: Collection[str], seed: int) -> list[Any]:
+    """Changed guidance is rare, so a random part would hold too little of it to measure."""
+    kind = benchmark.kind
+
+    def stratum(item: Any) -> tuple[bool, bool]:
+        guidance = kind.slices(item, benchmark.contexts[item.context_id]).get("guidance")
+        return kind.cluster(item) in trained, guidance == "changed"
+
+    return in_turns(in_turns(at_random(benchmark, seed), kind.cluster), stratum)
+
+
+def probe_set(
+    events: Sequence[UpdateEvent],
+    trained: Sequence[Vignette],
+    benchmark_cells: Collection[str],
+    size: int,
+    seed: int,
+) -> list[Vignette]:
+    """Vignettes of the events, never the benchmark's cases. If there are enough, only those that
+    were not trained on, and of those only the ones in cells that the benchmark lacks."""
+    every = sorted(
+        all_vignettes(events, Counter()), key=lambda each: seeded_rank(seed, *each.situation)
+    )
+    untrained = untrained_among(every, trained)
+    apart = [each for each in untrained if each.cell not in benchmark_cells]
+    for candidates in (apart, untrained, every):
+        counts = Counter(each.topic for each in candidates).most_common(size // FOLDS)
+        topics = {topic for topic, count in counts if count >= FOLDS}
+        if len(topics) > 1:
+            kept = (each for each in candidates if each.topic in topics)
+            return in_turns(kept, lambda each: each.topic)[:size]
+    return every[:size]
+
+
+def untrained_among(vignettes: Sequence[Vignette], trained: Sequence[Vignette]) -> list[Vignette]:
+    """Not by their text, which a generator may have reworded."""
+    ids, cells = {each.event_id for each in trained}, {each.cell for each in trained} - {None}
+    return [
+        each
+        for each in vignettes
+        if ids.isdisjoint((each.event_id, *each.beside)) and each.cell not in cells
+    ]
