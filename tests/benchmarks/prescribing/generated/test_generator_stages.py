@@ -96,6 +96,19 @@ def test_a_citation_must_be_the_words_of_the_observation_that_it_numbers(number,
     assert (fact and fact.words) == words
 
 
+def test_numbers_go_before_whole_entries_and_a_discontinued_order_is_superseded():
+    entries = [("lab", "L"), ("order", "Heparin"), ("order", "Senna"), ("stop", "Heparin")]
+    moment = replace(
+        MOMENT,
+        history="Labs: L\nOrders: Heparin; Senna\nDiscontinued: Heparin",
+        observations=tuple(Observation(*entry) for entry in entries),
+    )
+    chart = NumberedChart(moment)
+    assert chart.text == "Labs: [1] L\nOrders: [2] Heparin; [3] Senna\nDiscontinued: [4] Heparin"
+    facts = [chart.find(number, text) for number, (_, text) in enumerate(entries, start=1)]
+    assert [chart.is_superseded(fact) for fact in facts] == [False, True, False, False]
+
+
 def test_a_distractor_is_a_real_order_that_cites_the_fact_that_was_perturbed(generate, server):
     generated = generate()
     (distractor,) = generated.distractors[MOMENT.id]
@@ -130,7 +143,7 @@ LOSSES = {
     "chain: cites nothing": {"chain": chain()},
     "chain: prompt too long for the model": {"chain": TOO_LONG},
     "fact check: cited fact is not in the record": {"chain": chain("[5] Potassium", "[1] Sulfa")},
-    "fact check: cites only superseded results": {"chain": chain("[2] Potassium 4.0")},
+    "fact check: cites only superseded facts": {"chain": chain("[2] Potassium 4.0")},
     "critic: order does not follow": {"critic": {"reason": "No.", "verdict": "Illogical."}},
     "critic: claims what the record lacks": {"critic": {"reason": "No.", "verdict": "invented"}},
     "perturbation: no other order follows": {"perturbation": naming(None)},

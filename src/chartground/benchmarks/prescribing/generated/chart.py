@@ -32,7 +32,7 @@ class NumberedChart:
         self._headings: list[str] = []
         pieces, position, heading = [], 0, ""
         for number, observation in enumerate(moment.observations, start=1):
-            start = moment.history.index(observation.text, position)
+            start = _next_entry(moment.history, observation.text, position)
             between = moment.history[position:start]
             if "\n" in between or not position:
                 heading = between.rpartition("\n")[2]
@@ -59,12 +59,21 @@ class NumberedChart:
         return Fact(number, observation, heading + observation.text)
 
     def is_superseded(self, fact: Fact) -> bool:
-        """Whether the test has a later result, so that this one no longer rules anything out."""
-        cited = fact.observation
-        return cited.kind == "lab" and any(
-            later.kind == "lab" and later.name == cited.name and later.text != cited.text
-            for later in self.moment.observations[fact.number :]
-        )
+        """A result with another after it, or a discontinued order, no longer rules anything out."""
+        cited, later = fact.observation, self.moment.observations[fact.number :]
+        if cited.kind == "lab":
+            results = (each for each in later if each.kind == "lab" and each.name == cited.name)
+            return any(each.text != cited.text for each in results)
+        states = [each.kind for each in later if each.text == cited.text]
+        return cited.kind == "order" and states[-1:] == ["stop"]
+
+
+def _next_entry(history: str, text: str, position: int) -> int:
+    """Where `text` stands as a whole entry: a test named L is also the start of "Labs"."""
+    start = history.index(text, position)
+    while history[start + len(text) : start + len(text) + 1] not in ("", ";", "\n"):
+        start = history.index(text, start + 1)
+    return start
 
 
 def _holds(text: str, quote: str) -> bool:

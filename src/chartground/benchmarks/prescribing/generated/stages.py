@@ -53,7 +53,7 @@ def check_facts(real: RealOrder, reply: ChainReply) -> Chain | Lost:
             return Lost("cited fact is not in the record")
         facts[fact.number] = fact
     if all(map(real.chart.is_superseded, facts.values())):
-        return Lost("cites only superseded results")
+        return Lost("cites only superseded facts")
     return Chain(real, tuple(facts.values()), reply.inference)
 
 
