@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -10,20 +9,8 @@ from chartground.benchmarks.kind import Highlight
 from chartground.benchmarks.statements.item import StatementItem
 from chartground.reports.unsafe_errors import split_chart
 from tests.support.benchmarks import write_toy_benchmark
+from tests.support.browser import MARKUP, chromium
 from tests.support.scripted import credulous, right, scripted_run, write_adapter_log
-
-MARKUP = (
-    "</pre></text></svg><script>document.title='ran'</script><img src=x onerror=alert(1)> "
-    '"&amp; {{ 7*7 }} $\\frac{$ 患者'
-)
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 def page_of(runs, **options):
@@ -121,14 +108,8 @@ def test_overlapping_highlights_neither_drop_nor_repeat_text():
 
 @pytest.fixture
 def browser():
-    path = os.environ.get("CHARTGROUND_TEST_CHROMIUM") or shutil.which("chromium")
-    if not path:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("Put chromium on PATH, or its path in CHARTGROUND_TEST_CHROMIUM.")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+    with chromium() as launched:
+        yield launched
 
 
 def test_in_a_browser_markup_in_records_outputs_and_names_stays_text(

@@ -3,20 +3,30 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from markupsafe import Markup
 
+from chartground.benchmarks.kind import Kind
 from chartground.evaluation.comparison import check_same_benchmark, compare_runs
 from chartground.evaluation.folder import Run
 from chartground.evaluation.results import Comparison, Scores
-from chartground.evaluation.wording import run_names, shown_metrics
+from chartground.evaluation.wording import percent, run_names, shown_metrics
 from chartground.files.errors import InputError
 from chartground.files.progress import log
-from chartground.models.adapter import AdapterManifest, read_adapter_manifest, read_training_log
+from chartground.models.adapter import (
+    SAW_TEST_PROMPTS,
+    AdapterManifest,
+    TrainingLogEntry,
+    read_adapter_manifest,
+    read_training_log,
+)
+from chartground.reports.alignment import BeforeAndAfter, before_and_after
 from chartground.reports.curves import step_curves, validation_curves
-from chartground.reports.plots import colour, trade_off_plot
+from chartground.reports.plots import colour, slope_plot, trade_off_plot
 from chartground.reports.rendering import check_page_destination, write_page
 from chartground.reports.unsafe_errors import UnsafeError, explain_mistakes, find_mistakes
+from chartground.training.ttra.signs import collapse, idle_groups_in_words
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,9 @@ class RunSection:
     unsafe_cells: set[tuple[str, str]]
     unsafe_errors: Sequence[UnsafeError]
     curves: Sequence[Markup]
+    # The method that trained its adapter, and what that training's log warns of.
+    method: str | None
+    training_notes: Sequence[str]
 
 
 def report(
@@ -60,6 +73,8 @@ def report(
     ]
     results = {section.name: section.scores.metrics for section in sections}
     restricted = any(run.manifest.sensitivity == "restricted" for run in opened)
+    finished = {name: run for name, run in zip(names, opened, strict=True) if run.scores.finished}
+    alignment = before_and_after(finished)
     write_page(
         "report.html",
         out,
@@ -74,7 +89,12 @@ def report(
         runs=sections,
         headline=shown_metrics(kind, results.values()),
         all_metrics=shown_metrics(kind, results.values(), headline=False),
-        comparison=_compare_finished(opened, names),
+        by_name={section.name: section for section in sections},
+        has_unsafe_errors=type(kind).unsafe_error is not Kind.unsafe_error,
+        saw_test_prompts=SAW_TEST_PROMPTS,
+        comparison=_compare(finished),
+        alignment=alignment,
+        slopes=alignment and _slopes(kind, alignment, sections),
         trade_off=_trade_off(opened[0], sections),
     )
     return out
@@ -94,6 +114,7 @@ def _open(paths: Sequence[str | Path]) -> list[Run]:
 def _section(run: Run, name: str, colour: str, aggregate_only: bool, max_errors: int) -> RunSection:
     mistakes = find_mistakes(run)
     adapter = read_adapter_manifest(run.adapter_copy)
+    entries = read_training_log(run.adapter_copy)
     return RunSection(
         name=name,
         colour=colour,
@@ -105,7 +126,9 @@ def _section(run: Run, name: str, colour: str, aggregate_only: bool, max_errors:
             (run.kind.key(item), answer) for found in mistakes.values() for _, item, answer in found
         },
         unsafe_errors=() if aggregate_only else explain_mistakes(run, mistakes, max_errors),
-        curves=_curves(run, adapter, colour) if adapter else (),
+        curves=_curves(run, adapter, entries, colour) if adapter and entries else (),
+        method=adapter.method if adapter else None,
+        training_notes=_alignment_notes(entries),
     )
 
 
@@ -120,17 +143,37 @@ def _details(run: Run) -> dict[str, str]:
     return {name: value for name, value in {**manifest.key.model, **details}.items() if value}
 
 
-def _curves(run: Run, adapter: AdapterManifest, colour: str) -> list[Markup]:
-    entries = read_training_log(run.adapter_copy)
-    if not entries:
-        return []
+def _curves(
+    run: Run, adapter: AdapterManifest, entries: Sequence[TrainingLogEntry], colour: str
+) -> list[Markup]:
     titles = {name: info.title for name, info in run.kind.metric_info.items() if info.headline}
     validation = validation_curves(entries, titles, adapter.kept_step, colour)
     return [step_curves(entries, colour), *filter(None, [validation])]
 
 
-def _compare_finished(runs: Sequence[Run], names: Sequence[str]) -> Comparison | None:
-    finished = {name: run for name, run in zip(names, runs, strict=True) if run.scores.finished}
+def _alignment_notes(entries: Sequence[TrainingLogEntry]) -> list[str]:
+    """They never quote an answer, which may be record text."""
+    if not any(entry.stage for entry in entries):
+        return []
+    notes = [f"{idle_groups_in_words(entries)}."]
+    if found := collapse(entries):
+        notes.append(
+            f"It collapsed onto one answer, which had {percent(found.share)} of the votes on the "
+            f"last {found.prompts} test prompts."
+        )
+    return notes
+
+
+def _slopes(kind: Kind[Any], alignment: BeforeAndAfter, sections: Sequence[RunSection]) -> Markup:
+    changes = {
+        gain.before.name: (gain.before.score.value or 0, gain.after.score.value or 0)
+        for gain, *_ in alignment.ranking
+    }
+    colours = {section.name: section.colour for section in sections}
+    return slope_plot(changes, colours, kind.metric_info[alignment.metric].title)
+
+
+def _compare(finished: Mapping[str, Run]) -> Comparison | None:
     if len(finished) < 2:
         return None
     return compare_runs(list(finished.values()), list(finished), where={})
@@ -139,8 +182,9 @@ def _compare_finished(runs: Sequence[Run], names: Sequence[str]) -> Comparison |
 def _trade_off(run: Run, sections: Sequence[RunSection]) -> Markup | None:
     metrics = run.kind.metric_info
     risks = [name for name, info in metrics.items() if info.headline and info.lower_is_better]
+    results = {section.name: section.scores.metrics for section in sections}
+    risks = [n for n in risks if any(each[n].value is not None for each in results.values())]
     if not risks:
         return None
-    results = {section.name: section.scores.metrics for section in sections}
     titles = {name: info.title for name, info in metrics.items()}
     return trade_off_plot(results, next(iter(metrics)), risks, titles)

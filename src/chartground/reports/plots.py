@@ -101,6 +101,19 @@ def trade_off_plot(
         return svg(figure)
 
 
+def slope_plot(
+    changes: Mapping[str, tuple[float, float]], colours: Mapping[str, str], title: str
+) -> Markup:
+    """A line for each name, from its unaligned score to its aligned one."""
+    with new_figure(5, 2.8) as (figure, (panel,)):
+        for name, scores in changes.items():
+            panel.plot((0, 1), scores, "o-", color=colours[name], markersize=7, mec="white")
+        panel.set_xticks((0, 1), ("Unaligned", "Aligned"))
+        panel.set(ylabel=title, xlim=(-0.2, 1.2))
+        panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        return svg(figure)
+
+
 def _point(panel: Axes, x: Estimate, y: Estimate, index: int) -> None:
     if x.value is None or y.value is None:
         return

@@ -53,6 +53,8 @@ def _environment() -> Environment:
         p_value=wording.p_value,
         outcomes=wording.outcomes_in_words,
         counted=wording.counted,
+        size=wording.size_in_words,
+        model_name=wording.model_name,
         number="{:,}".format,
     )
     environment.globals.update(colour=colour, version=version("chartground"))

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from chartground.benchmarks.items import Item
-from chartground.benchmarks.kind import Highlight
+from chartground.benchmarks.kind import Highlight, Kind
 from chartground.evaluation.folder import Run
 from chartground.evaluation.outputs import read_outputs
 
@@ -35,8 +35,9 @@ class UnsafeError:
     name: str
     item: Item
     question: str
-    key: str
-    answer: str
+    # Each part of the answer, with its text if it is an option.
+    key: Mapping[str, str]
+    answer: Mapping[str, str]
     # The end of the output, where the answer is, and how many characters came before it.
     output: str
     output_left_out: int
@@ -75,15 +76,21 @@ def _explain(run: Run, mistake: Mistake, output: str) -> UnsafeError:
         name=mistake.name,
         item=mistake.item,
         question=explanation.question,
-        key=run.kind.key(mistake.item),
-        answer=mistake.answer,
-        output=output[-_LONGEST_OUTPUT:],
+        key=_spelt_out(run.kind, mistake.item, run.kind.key(mistake.item)),
+        answer=_spelt_out(run.kind, mistake.item, mistake.answer),
+        output="" if output == mistake.answer else output[-_LONGEST_OUTPUT:],
         output_left_out=max(0, len(output) - _LONGEST_OUTPUT),
         evidence=explanation.evidence,
         roles=sorted({highlight.role for highlight in highlights}),
         excerpts=_excerpts(chart, highlights) if len(chart) > _SHORT_CHART else (),
         chart=split_chart(chart, highlights, 0, len(chart)),
     )
+
+
+def _spelt_out(kind: Kind[Any], item: Item, answer: str) -> dict[str, str]:
+    options = kind.options(item)
+    parts = answer.split(", ") if kind.several_answers else [answer]
+    return {part: "" if options.get(part, part) == part else options[part] for part in parts}
 
 
 def split_chart(chart: str, highlights: Sequence[Highlight], start: int, end: int) -> list[Piece]:

@@ -13,7 +13,7 @@ from chartground.training.commentary import Commentary
 # Spread is measured over this many prompts, as one prompt's samples are meant to agree.
 WINDOW = 16
 # On fewer prompts, one answer to all of them may well be right.
-_FEWEST_PROMPTS = 4
+FEWEST_PROMPTS = 4
 COLLAPSED_SHARE = 0.9
 
 Entries = Sequence[TrainingLogEntry]
@@ -42,7 +42,7 @@ def commonest_answer(entries: Entries) -> Commonest | None:
     return Commonest(answer, count / votes.total(), prompts)
 
 
-def collapse(entries: Entries, fewest_prompts: int = _FEWEST_PROMPTS) -> Commonest | None:
+def collapse(entries: Entries, fewest_prompts: int = FEWEST_PROMPTS) -> Commonest | None:
     """The one answer that the model has come to give to nearly every test prompt, if it has."""
     found = commonest_answer(entries) if entries and entries[-1].stage == 2 else None
     if found and found.prompts >= fewest_prompts and found.share >= COLLAPSED_SHARE:
