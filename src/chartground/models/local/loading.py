@@ -54,7 +54,7 @@ def load_causal_model(name: str, options: ModelOptions, *, trainable: bool = Fal
     adapter = identify_adapter(options.adapter) if options.adapter else "none"
     name = str(Path(name).expanduser()) if name.startswith("~") else name
     _check_folder(name)
-    with _loading(f"the model '{name}'", _MODEL_REMEDY):
+    with explaining_load_errors(f"the model '{name}'", _MODEL_REMEDY):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         max_length = _max_length(name, config, options.max_context)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -62,7 +62,9 @@ def load_causal_model(name: str, options: ModelOptions, *, trainable: bool = Fal
         encoder = _make_encoder(name, model, tokenizer)
         weights = _identify_weights(name)
     if options.adapter:
-        with _loading(f"the adapter {options.adapter} into '{name}'", _ADAPTER_REMEDY):
+        with explaining_load_errors(
+            f"the adapter {options.adapter} into '{name}'", _ADAPTER_REMEDY
+        ):
             model = attach_adapter(model, weights, options.adapter, trainable=trainable)
     if device.type == "cpu":
         reuse_freed_memory()
@@ -78,7 +80,7 @@ def load_causal_model(name: str, options: ModelOptions, *, trainable: bool = Fal
 
 
 @contextmanager
-def _loading(what: str, remedy: str) -> Iterator[None]:
+def explaining_load_errors(what: str, remedy: str) -> Iterator[None]:
     """Keep the libraries quiet, and turn their many kinds of failure into one message."""
     verbosity, bars = library_logging.get_verbosity(), library_logging.is_progress_bar_enabled()
     library_logging.set_verbosity_error()
