@@ -53,7 +53,7 @@ def test_a_card_of_real_records_has_every_part_and_none_of_their_text(shared_dat
         "| admissions in the records | 275",
     ):
         assert words in card
-    for words in ("| orders: mapped |", "The audit **failed**", Statements.limits[0]):
+    for words in ("| rows | mapped |", "The audit **failed**", Statements.limits[0]):
         assert words in card
     private = {
         each["name"] for t in built.manifest.coverage.values() for each in t["commonest_unmapped"]

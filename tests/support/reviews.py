@@ -10,11 +10,15 @@ from chartground.cli.main import app
 from chartground.review.questions import fingerprint, pose
 
 
-def review(*arguments):
+def run(*arguments):
     """What the command prints. Bad input raises `InputError`."""
-    result = CliRunner().invoke(app, ["review", *map(str, arguments)], catch_exceptions=False)
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
+
+
+def review(*arguments):
+    return run("review", *arguments)
 
 
 def page_data(page):

@@ -1,9 +1,8 @@
 """The data card: what a benchmark is and how it was made, with no text from the records."""
 
-import json
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from pydantic import JsonValue
 
@@ -29,7 +28,7 @@ def write_card(benchmark: Benchmark, audit: Audit | None) -> None:
         "Size": [_table(list(manifest.counts), [list(manifest.counts.values())])],
         "Settings": _settings(manifest.settings),
         "Cohort flow": _cohort(manifest),
-        "Coverage": _coverage(manifest.coverage),
+        "Coverage": list(_coverage(manifest.coverage)) or ["This kind of build measures none."],
         "Audit": _audit(audit),
         "Review": _reviews(manifest),
         "Limits": ["\n".join(f"- {markdown_text(limit)}" for limit in _limits(benchmark))],
@@ -70,7 +69,9 @@ def _in_words(value: JsonValue) -> str:
         return "none"
     if isinstance(value, list):
         return ", ".join(map(_in_words, value))
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
+    if isinstance(value, dict):
+        return "; ".join(f"{name} ({_in_words(each)})" for name, each in value.items())
+    return str(value)
 
 
 def _cohort(manifest: BenchmarkManifest) -> list[str]:
@@ -84,19 +85,27 @@ def _cohort(manifest: BenchmarkManifest) -> list[str]:
     return [*parts, _table(["left out", "count"], reasons) if reasons else "Nothing was left out."]
 
 
-def _coverage(coverage: Mapping[str, JsonValue]) -> list[str]:
-    rows = list(_figures(coverage, ()))
-    return [_table(["what", "figure"], rows) if rows else "This kind of build measures none."]
+def _coverage(values: Mapping[str, JsonValue], above: str = "") -> Iterator[str]:
+    """Only numbers are shown, since lists and strings may quote the records."""
+    if numbers := _numbers(values):
+        yield _table([above or "what", "figure"], numbers.items())
+    parts = {_spaced(name): value for name, value in values.items() if isinstance(value, dict)}
+    rows = {name: _numbers(part) for name, part in parts.items()}
+    is_flat = not any(isinstance(each, dict) for part in parts.values() for each in part.values())
+    if is_flat and len(rows) > 1 and set.intersection(*map(set, rows.values())):
+        columns = list(dict.fromkeys(chain(*rows.values())))
+        yield _table([above, *columns], ([n, *map(row.get, columns)] for n, row in rows.items()))
+        return
+    for name, part in parts.items():
+        yield from _coverage(part, f"{above}: {name}" if above else name)
 
 
-def _figures(values: Mapping[str, JsonValue], above: tuple[str, ...]) -> Iterator[list[Cell]]:
-    """Only numbers: lists and strings may quote the records."""
-    for name, value in values.items():
-        path = (*above, name.replace("_", " "))
-        if isinstance(value, dict):
-            yield from _figures(value, path)
-        elif isinstance(value, int | float):
-            yield [": ".join(path), value]
+def _numbers(values: Mapping[str, JsonValue]) -> dict[str, float]:
+    return {_spaced(name): each for name, each in values.items() if isinstance(each, int | float)}
+
+
+def _spaced(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def _audit(audit: Audit | None) -> list[str]:

@@ -1,7 +1,7 @@
 """Items as a reviewer sees them, and the sample that they get."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ from chartground.benchmarks.items import SPLITS, Item
 from chartground.benchmarks.kind import Kind
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_file, hash_value, seeded_rank
+from chartground.files.progress import log
 
 # One option, any number of them, a typed answer, or a verdict where there is no key to give.
 Task = Literal["one", "several", "text", "verdict"]
@@ -74,9 +75,11 @@ def draw_sample(benchmark: Benchmark, split: str | None, size: int, seed: int) -
     """
     if size < 1:
         raise InputError(f"--size is {size}. Give a positive number.")
-    posed = pose(benchmark, _chosen_splits(benchmark, split))
+    posed = _one_chart_of_each_group(pose(benchmark, _chosen_splits(benchmark, split)), seed)
     if not posed:
         raise InputError(f"{benchmark.path} has no items in --split {split}. Choose another.")
+    if len(posed) < size:
+        log.info("Only %d items can be drawn. Another --split may have more.", len(posed))
     by_stratum = sorted(
         posed, key=lambda ref: (_stratum(benchmark, posed[ref][0]), seeded_rank(seed, "draw", ref))
     )
@@ -88,6 +91,18 @@ def _chosen_splits(benchmark: Benchmark, split: str | None) -> Sequence[str]:
     if split is None:
         return ["test"] if benchmark.manifest.counts.get("test") else SPLITS
     return SPLITS if split == "all" else [split]
+
+
+def _one_chart_of_each_group(posed: Mapping[str, list[Posed]], seed: int) -> dict[str, list[Posed]]:
+    """A later chart of one stay would show what was ordered at an earlier time, which is a key."""
+    items = [same[0].item for same in posed.values()]
+    ranked = sorted(items, key=lambda item: seeded_rank(seed, "chart", item.context_id))
+    chart_of = {item.group: item.context_id for item in ranked}
+    return {
+        ref: same
+        for (ref, same), item in zip(posed.items(), items, strict=True)
+        if item.context_id == chart_of[item.group]
+    }
 
 
 def _stratum(benchmark: Benchmark, posed: Posed) -> tuple[str, ...]:

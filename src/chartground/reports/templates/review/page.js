@@ -108,7 +108,7 @@ function go(to) {
   const chart = review.charts[question.chart];
   const options = question.task === "verdict" ? [["accept", "Accept"]] : question.options;
   element("position").textContent = `Item ${position + 1} of ${questions.length}`;
-  element("chart-pane").hidden = !chart.trim();
+  element("chart-pane").hidden = !chart.trim() || chart === question.text;
   element("chart").replaceChildren(...chartNodes(chart));
   element("ask").textContent = ASK[question.task];
   element("question").textContent = question.text;
