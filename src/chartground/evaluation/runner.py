@@ -205,8 +205,7 @@ def _own_share(run: Run) -> set[str]:
     return {
         item.id
         for item in run.items()
-        if item.id not in done
-        and charts.setdefault(item.context_id, len(charts)) % processes == rank
+        if item.id not in done and charts.setdefault(item.group, len(charts)) % processes == rank
     }
 
 
@@ -238,4 +237,4 @@ def _requests(run: Run, ids: set[str]) -> Iterator[Request]:
     for item in run.items():
         if item.id in ids:
             chart = run.benchmark.contexts[item.context_id]
-            yield Request(item.id, item.context_id, run.kind.prompt(item, chart))
+            yield Request(item.id, item.group, run.kind.prompt(item, chart))

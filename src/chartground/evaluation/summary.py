@@ -97,8 +97,8 @@ def natural_order(text: str) -> list[tuple[int, str]]:
 def _judging(kind: Kind[Any], graded: Sequence[GradedItem], model: str) -> Judging:
     undecided = np.array([change for item in graded for change in item.undecided])
     totals = np.sum([item.tally for item in graded], axis=0)
-    names = judge_metrics(kind) if len(undecided) else []
-    bounds = {name: _bounds(kind, name, totals, undecided) for name in names}
+    names = [name for name in kind.metrics(totals) if name in judge_metrics(kind)]
+    bounds = {name: _bounds(kind, name, totals, undecided) for name in names if len(undecided)}
     return Judging(
         model=model,
         questions=sum(item.questions or 0 for item in graded),

@@ -1,9 +1,11 @@
 """The rows of a published set, nested values and all: JSON, JSON Lines, CSV or Parquet."""
 
+import ast
 import glob
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from chartground.files.tables.text import is_parquet, open_bytes, whole_file_enc
 _DATA_FILE = re.compile(r"[^.].*\.(?:jsonl?|ndjson|[ct]sv|parquet)(?:\.gz)?", re.IGNORECASE)
 _PEEKED_BYTES = 1 << 16
 _BLANKS = re.compile(r"[\s\ufeff]*")
+_FUSED = re.compile(r"""['"]\s+['"]""")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -57,10 +60,12 @@ class Entry:
         """A required list or object, which a CSV cell holds as JSON. Other text stays text."""
         value = self.require(*names)
         if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-            try:
-                return _decode(value, len(value) - len(value.lstrip()), whole=True)[0]
-            except (ValueError, RecursionError):
-                return value
+            with suppress(ValueError, RecursionError):
+                return _decode(value.strip(), 0, whole=True)[0]
+            # pandas writes a list as Python does, and an array with no commas, which would fuse.
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                if not _FUSED.search(value):
+                    return _decode(json.dumps(ast.literal_eval(value.strip())), 0)[0]
         return value
 
 

@@ -1,0 +1,1 @@
+"""Multiple choice: a question, its options, and one or more right letters."""

@@ -1,0 +1,1 @@
+"""Open replies to a conversation, which a judge grades against a rubric."""

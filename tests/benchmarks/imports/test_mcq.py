@@ -1,0 +1,138 @@
+import json
+
+import pytest
+
+from chartground import InputError, audit, evaluate, import_benchmark
+from tests.support.commands import assert_refused, chartground
+from tests.support.published import imported, question, write_rows
+from tests.support.scripted import ScriptedModel
+
+ASKED, TEXTS = "Which?", ["Rest", "Fluids", "Surgery"]
+BY_LETTER = dict(zip("ABC", TEXTS, strict=True))
+PAIRS = [{"key": letter, "value": text} for letter, text in BY_LETTER.items()]
+LAYOUTS = [
+    {"question": ASKED, "options": BY_LETTER, "answer": "Fluids", "answer_idx": "B"},
+    {"question": ASKED, "options": PAIRS, "answer_idx": "b"},
+    {"question": ASKED, "options": {**BY_LETTER, "D": None}, "answer": "fluids "},
+    {"question": ASKED, "options": ["A. Rest", "B. Fluids", "C. Surgery"], "answer": ["B"]},
+    {"question": ASKED, "options": "A) Rest\nB) Fluids\nC) Surgery", "answer": "B) Fluids"},
+    {"question": ASKED, "choices": TEXTS, "answer": 1},
+    {"sent1": ASKED, "sent2": "", "label": 1} | {f"ending{n}": t for n, t in enumerate(TEXTS)},
+    {"data": {"Question": ASKED, "Options": BY_LETTER, "Correct Option": "B"}},
+]
+
+
+def content(benchmark):
+    return [(item.question, item.options, item.answer) for item in benchmark.items()]
+
+
+@pytest.mark.parametrize("row", LAYOUTS)
+def test_every_layout_gives_the_same_item(tmp_path, row):
+    assert content(imported(tmp_path, "mcq", [row])) == [(ASKED, TEXTS, ["B"])]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Question,A,B,C,D,Answer\nWhich?,Rest,Fluids,Surgery,,B\n",
+        "question,options,answer\nWhich?,\"['Rest', 'Fluids', 'Surgery']\",Fluids\n",
+    ],
+)
+def test_a_spreadsheet_gives_it_too(tmp_path, text):
+    (tmp_path / "set.csv").write_text(text, encoding="utf-8-sig")
+    benchmark = import_benchmark("mcq", tmp_path / "set.csv", tmp_path / "bench")
+    assert content(benchmark) == [(ASKED, TEXTS, ["B"])]
+
+
+def test_neither_the_order_of_rows_nor_the_file_type_changes_a_byte(tmp_path):
+    rows = [question(number) for number in range(20)]
+    written = set()
+    for name, order in (("a.jsonl", rows), ("b.json", rows[::-1]), ("c.parquet", rows + rows[:2])):
+        benchmark = imported(tmp_path / name[0], "mcq", order, name, ratios="50/25/25")
+        written.add(tuple((benchmark.path / f"{s}.jsonl").read_bytes() for s in ("train", "test")))
+    assert len(written) == 1
+    assert benchmark.manifest.dropped == {"repeats another row": 2}
+    assert (benchmark.manifest.counts["train"], benchmark.manifest.counts["patients"]) == (10, 20)
+
+
+def test_a_set_keeps_its_own_split_and_one_file_is_all_test(tmp_path):
+    (folder := tmp_path / "set").mkdir()
+    for name, numbers in (("train", (0, 1, 2, 5)), ("dev", (3,)), ("test", (4, 5))):
+        write_rows(folder / f"{name}.jsonl", [question(number) for number in numbers])
+    counts = import_benchmark("mcq", folder, tmp_path / "all").manifest.counts
+    assert (counts["train"], counts["validation"], counts["test"]) == (3, 1, 2)
+    one = import_benchmark("mcq", folder / "train.jsonl", tmp_path / "one", open_data=True)
+    assert (one.manifest.counts["test"], one.manifest.sensitivity) == (4, "open")
+
+
+def test_keys_that_are_numbers_count_from_where_the_file_shows(tmp_path):
+    rows = [{"question": f"Q{cop}", "opa": "x", "opb": "y", "cop": cop} for cop in (1, 2)]
+    found = {item.question: item.answer for item in imported(tmp_path, "mcq", rows).items()}
+    assert found == {"Q1": ["A"], "Q2": ["B"]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "problem"),
+    [
+        ({"answer_idx": "E"}, "not one of its options"),
+        ({"answer_idx": "A"}, "its text is that of C"),
+        ({"answer_idx": None, "answer": "Leeches"}, "not a letter"),
+        ({"answer_idx": None, "answer": None}, "'answer' is empty"),
+        ({"question": " "}, "'question' is empty"),
+        ({"question": ["a"]}, "not text"),
+        ({"options": {"A": "x", "C": "y"}}, "not labelled"),
+        ({"options": ["x", "", "y"]}, "B is empty"),
+        ({"options": ["x"]}, "2 to 26 options"),
+    ],
+)
+def test_a_bad_row_is_named_by_its_line_and_nothing_is_written(tmp_path, changes, problem):
+    with pytest.raises(InputError, match=f"set.jsonl, line 3: .*{problem}"):
+        imported(tmp_path, "mcq", [question(0), question(1), question(2, **changes)])
+    assert not (tmp_path / "bench").exists()
+
+
+def test_a_row_of_an_array_or_of_a_torn_file_is_named_by_its_line(tmp_path):
+    rows = [question(0), question(1, answer_idx="Z")]
+    with pytest.raises(InputError, match=r"set\.json, line 12:"):
+        imported(tmp_path, "mcq", rows, "set.json")
+    torn = tmp_path / "torn.jsonl"
+    torn.write_text(json.dumps(rows[0]) + "\n\n" + json.dumps(rows[0])[:30])
+    assert_refused(chartground("import", "mcq", torn, "--out", tmp_path / "b"), "line 3", "JSON")
+    with pytest.raises(InputError, match="has no --choices"):
+        imported(tmp_path, "mcq", rows[:1], choices=True)
+
+
+def test_the_prompt_does_not_tell_which_questions_have_several_answers(tmp_path):
+    rows = [question(0), question(1, answer_idx=None, answer=["A", "C"])]
+    benchmark = imported(tmp_path, "mcq", rows)
+    prompts = [benchmark.kind.prompt(item, "") for item in benchmark.items()]
+    assert all("One or more" in prompt.messages[0].content for prompt in prompts)
+    model = ScriptedModel(benchmark, lambda _: "A and C")
+    assert evaluate(benchmark, model, tmp_path / "run").values() == {"accuracy": 0.5}
+
+
+def test_medguide_shows_the_profile_and_the_options_once(tmp_path):
+    row = {"profile": "A man of 60.", "options": TEXTS, "answer": "B", "answer_text": "Fluids"}
+    row |= {"prompt": "A man of 60. A. Rest B. Fluids C. Surgery", "disease": "gout"}
+    benchmark = imported(tmp_path, "medguide", [row], "set.parquet")
+    [item] = benchmark.items()
+    text = benchmark.kind.prompt(item, benchmark.contexts[item.context_id]).messages[0].content
+    assert (text.count("A man of 60."), text.count("Fluids"), item.answer) == (1, 1, ["B"])
+    assert list(evaluate(benchmark, "baseline:longest", tmp_path / "run").slices["topic"]) == [
+        "gout"
+    ]
+
+
+def test_real_medqa_keeps_its_cases_and_its_keys(shared_data, tmp_path):
+    benchmark = import_benchmark("mcq", shared_data / "medqa-dev", tmp_path / "bench")
+    lines = (shared_data / "medqa-dev" / "all_dev_good.jsonl").read_text().splitlines()
+    rows = {str(row["id"]): row for row in map(json.loads, lines)}
+    assert len(benchmark.items()) == len(rows) == 1272
+    for item in benchmark.items():
+        row = rows[item.evidence["source_id"]]
+        text = benchmark.kind.prompt(item, benchmark.contexts[item.context_id]).messages[0].content
+        assert all(sentence.strip() in text for sentence in row["context"])
+        key = row["answer_idx"]
+        reply = f"The answer is {key}. {row['options'][key]}"
+        assert benchmark.kind.read(item, reply).answer == benchmark.kind.key(item) == key
+    assert audit(benchmark).passed
