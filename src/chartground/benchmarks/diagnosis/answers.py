@@ -14,12 +14,15 @@ from chartground.benchmarks.diagnosis.phrases import Phrase, affirmed_diseases, 
 from chartground.benchmarks.kind import Reading
 
 _IS = r"[ *']{0,4}(?:(?:for (?:this|the) \w+ |here )?(?:is|would be)\b[ *]{0,4}:?|[:=]|[ *]{0,4}\n)"
+_IS += r"(?! ?(?:\w+ly )?(?:supported|confirmed|based|made|suggested|favou?red)\b)"
 # Where an answer may start, the strongest sign first. Of each sign, the first use counts.
 _MARKERS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"(?:\A|[.,;!\n(—] {0,2})\*?(?:correction\b|i meant?\b|on second thoughts?"
-        r"|(?:wait|actually|sorry),? no\b|no,? wait\b)[ *,:]{0,4}",
+        r"(?:\A|[.,;!\n(—] {0,2})\*?(?:correction\*?[:,]|i meant?\b|on second thoughts?"
+        r"|(?:wait|actually|sorry),? no\b|no,? wait\b"
+        r"|(?:wait|actually|sorry),? (?=(?:it's|it is|this is)\b|[\w *]{1,40}\W{0,4}\Z)"
+        r"(?!.{0,40}also))",
         rf"\bfinal (?:diagnosis|answer){_IS}",
         r"(?:\A|[.!?\n:][ *'-]{0,6}|\b(?:the|my|likely|probable|primary|main|correct|best) )"
         rf"(?<!second most likely )(?<!less likely )\*?(?:diagnosis|answer){_IS}",
@@ -78,6 +81,8 @@ def first_diagnosis(text: str, finder: NameFinder | None) -> str | None:
             # With no set, any name may be a diagnosis, if it stands where the answer should.
             if other := _other_diagnosis(phrase, any_name=finder is None and not number):
                 return other
+            if start and phrase.ends_sentence and not phrase.is_denied:
+                break
     return None
 
 

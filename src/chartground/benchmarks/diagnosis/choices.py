@@ -1,8 +1,7 @@
 """Short lists of choices for a benchmark that has too many diagnoses to list them all."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from functools import lru_cache
-from random import Random
 
 from chartground.benchmarks.diagnosis.diseases import Disease
 from chartground.benchmarks.diagnosis.free_text import is_same_diagnosis, normal_form, other_names
@@ -10,6 +9,9 @@ from chartground.benchmarks.diagnosis.naming import NameFinder
 from chartground.files.hashing import seeded_rank
 
 CHOICES = 4
+
+# A case's text and its key.
+Keyed = tuple[str, str]
 
 
 @lru_cache(maxsize=1024)
@@ -22,27 +24,37 @@ def is_named(diagnosis: str, text: str) -> bool:
     return diagnosis.casefold() in text.casefold() or bool(finder_of((diagnosis,)).giveaways(text))
 
 
-def draw_choices(cases: Set[tuple[str, str]], seed: int) -> dict[tuple[str, str], tuple[str, ...]]:
-    """For each text and its key: that key among the keys of other cases, in a seeded order.
+def draw_choices(cases: Set[Keyed], seed: int) -> dict[Keyed, tuple[str, ...]]:
+    """Cases are put in groups of four, and each lists the four keys of its group.
 
-    A diagnosis is a distractor as often as it is a key, so its frequency tells nothing. The case
-    names none of its distractors, as it does not name its key.
+    So a list is the same whichever of its names is right. Distractors drawn for each case alone
+    would leave the key as the name that is listed least often.
     """
-    pool = sorted(key for _, key in cases)
-    drawn = {}
-    for case, key in cases:
-        random, chosen = Random(seeded_rank(seed, "choices", case)), [key]
-        for other in random.sample(pool, len(pool)):
-            if not any(_overlap(other, each) for each in chosen) and not is_named(other, case):
-                chosen.append(other)
-                if len(chosen) == CHOICES:
-                    break
-        drawn[case, key] = tuple(random.sample(chosen, len(chosen)))
+    ordered = sorted(cases, key=lambda case: seeded_rank(seed, "group", *case))
+    drawn: dict[Keyed, tuple[str, ...]] = {}
+    for first in ordered:
+        if first in drawn:
+            continue
+        # The last few cases borrow keys from groups that are complete.
+        group = _group(first, sorted(ordered, key=drawn.__contains__))
+        keys = sorted((key for _, key in group), key=lambda key: seeded_rank(seed, "place", key))
+        drawn = dict.fromkeys(group, tuple(keys)) | drawn
     return drawn
 
 
-def _overlap(first: str, second: str) -> bool:
-    return any(
-        is_named(one, other) or is_same_diagnosis(normal_form(other), one)
-        for one, other in ((first, second), (second, first))
+def _group(first: Keyed, others: Iterable[Keyed]) -> list[Keyed]:
+    group = [first]
+    for other in others:
+        if not any(_clash(other, member) or _clash(member, other) for member in group):
+            group.append(other)
+            if len(group) == CHOICES:
+                break
+    return group
+
+
+def _clash(case: Keyed, other: Keyed) -> bool:
+    """A case names no distractor, as it does not name its key, and no distractor is right too."""
+    (text, key), (_, distractor) = case, other
+    return is_named(distractor, f"{key}\n\n{text}") or is_same_diagnosis(
+        normal_form(key), distractor
     )

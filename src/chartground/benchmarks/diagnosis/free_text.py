@@ -19,6 +19,7 @@ _PROSE = frozenset(
     would should may might must if because given based patient history presents presented
     presenting shows showed reports let please sorry yes ok okay answer question diagnosis
     diagnoses differential findings reasoning explanation assistant user none unknown unclear
+    sure certainly hello
     """.split()  # noqa: SIM905
 )
 # Signs and symptoms, which an answer often recites before its diagnosis.

@@ -11,7 +11,11 @@ from chartground.benchmarks.checks import Check
 from chartground.benchmarks.diagnosis.answers import first_diagnosis, read_choice, read_diagnosis
 from chartground.benchmarks.diagnosis.choices import finder_of
 from chartground.benchmarks.diagnosis.diseases import DiseaseSet, abdominal_diseases
-from chartground.benchmarks.diagnosis.free_text import is_same_diagnosis, normal_form
+from chartground.benchmarks.diagnosis.free_text import (
+    is_same_diagnosis,
+    normal_form,
+    sounds_like_disease,
+)
 from chartground.benchmarks.diagnosis.item import DiagnosisItem
 from chartground.benchmarks.diagnosis.metrics import (
     CLASS_METRICS,
@@ -106,9 +110,9 @@ class Diagnosis(Kind[DiagnosisItem]):
         return self.output_tally(item, answer or "", answer)
 
     def output_tally(self, item: DiagnosisItem, output: str, answer: str | None) -> Counts:
-        right = answer is not None and self.is_right(item, answer)
         written = (without_reasoning(output) or "").strip().removesuffix(".").casefold()
-        exact = right and written in (item.answer.casefold(), self.key(item).casefold())
+        exact = bool(answer) and written in (item.answer.casefold(), self.key(item).casefold())
+        right = exact or (answer is not None and self.is_right(item, answer))
         return tally(
             list(self.classes),
             self.key(item),
@@ -148,7 +152,8 @@ class Diagnosis(Kind[DiagnosisItem]):
 
 def _matches(answer: str, key: str) -> bool:
     """A key such as "gastritis with bleeding" is cut short as an answer would be."""
-    return is_same_diagnosis(answer, key) or answer == first_diagnosis(key, None)
+    is_its_start = answer == first_diagnosis(key, None) and sounds_like_disease(answer)
+    return is_its_start or is_same_diagnosis(answer, key)
 
 
 def _stored_set(settings: Mapping[str, Any]) -> DiseaseSet | None:

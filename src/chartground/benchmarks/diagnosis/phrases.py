@@ -21,7 +21,7 @@ _DENIAL = re.compile(
     r"\b(?<!cannot )(?<!can't )(?<!not )(?:no|not(?! (?:only|be (?:ruled|excl)|rule))|never|neither"
     r"|without|unlikely|doubt|rul(?:e[sd]?|ing) out|r/o|exclud\w+|negative for|absence of|against"
     r"|rather than|instead of|unlike|mimic\w*|less likely|history of|non(?=.(?:inflam|infect)))\b"
-    r"|(?<!can)n't\b",
+    r"|n't\b(?! (?:be )?(?:rule|exclude))",
     re.IGNORECASE,
 )
 _DENIAL_ENDS = re.compile(r"\b(?<!consistent )(?<!compatible )with\b|\)|\bso\b", re.IGNORECASE)
@@ -33,15 +33,21 @@ _DENIAL_AFTER = re.compile(
     re.IGNORECASE,
 )
 _LIST_GOES_ON = re.compile(r"(?:[^,.;:\n]{1,40},){0,6}(?:[^,.;:\n]{0,40}) n?or\b", re.IGNORECASE)
+_INTRODUCTION = re.compile(
+    r"\W*(?:based on|according to|in summary|overall|therefore|thus|sure)\b", re.IGNORECASE
+)
+# How far a denial reaches, which bounds the work on a reply without punctuation.
+_REACH = 200
 
 
 class Phrase(NamedTuple):
     text: str
-    # Whether it opens its sentence, follows a colon, or follows only denials.
+    # Whether it opens its sentence, follows a colon, or follows only denials and introductions.
     leads: bool
     # The diseases of the set that it affirms, in order.
     diseases: tuple[str, ...]
     is_denied: bool
+    ends_sentence: bool
 
 
 def phrases(text: str, finder: NameFinder | None) -> Iterator[Phrase]:
@@ -53,12 +59,15 @@ def phrases(text: str, finder: NameFinder | None) -> Iterator[Phrase]:
             diseases = tuple(
                 naming.disease
                 for naming in (finder.diagnoses(piece) if finder else ())
-                if not _is_denied(piece[: naming.end], carried)
+                if not _is_denied(piece[max(naming.start - _REACH, 0) : naming.end], carried)
                 and not _DENIAL_AFTER.match(text, start + naming.end)
             )
             denied = bool(_DENIAL_AFTER.match(text, end)) or _opens_with_denial(piece, carried)
-            yield Phrase(piece, leads, diseases, denied)
-            leads, carried = denied, _is_denied(piece, carried)
+            yield Phrase(
+                piece, leads, diseases, denied, not separator or bool(separator["sentence"])
+            )
+            leads = denied or bool(_INTRODUCTION.match(piece))
+            carried = _is_denied(piece, carried)
         if separator:
             start = separator.end()
             leads = leads or bool(separator["sentence"]) or separator[0] == ":"
