@@ -1,0 +1,1 @@
+"""Cancer staging tied to an edition (SEER-Bench)."""

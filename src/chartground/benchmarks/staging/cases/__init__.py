@@ -1,0 +1,1 @@
+"""Cases from TCGA, SEER*Stat, a plain table or the invented sample."""

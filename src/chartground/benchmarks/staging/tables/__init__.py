@@ -1,0 +1,1 @@
+"""Staging tables in NCI's layout: running them, and comparing two editions."""
