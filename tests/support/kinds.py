@@ -31,7 +31,7 @@ KINDS = {
 
 
 def write_kind(folder, kind, test_keys=(0, 1, 0, 1)):
-    """`test_keys` gives each test case the first key or the second. Train has both for each case."""
+    """`test_keys` gives each test case the first key or the second. Train cases have both."""
     shared, field, keys = KINDS[kind]
     contexts = []
 
