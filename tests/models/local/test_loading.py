@@ -210,4 +210,4 @@ def test_auto_takes_bfloat16_only_where_the_hardware_has_it(monkeypatch, fast, e
 
 
 def test_no_kernel_is_fetched_from_the_hub(saved):
-    assert not load(saved).model.use_kernels
+    assert not load(saved)._loaded.model.use_kernels
