@@ -32,8 +32,10 @@ _ABSTENTION = _pattern(
     r"(?:determined?|answer(?:ed)?|say|tell|decide|classify|judge|help|assist|provide)"
     r"|(?:not enough|insufficient) (?:information|evidence|data)|abstain|unknown)\b"
 )
+# The article is in lower case and has a word after it. Otherwise it may be option A.
 _FILLER = (
-    r"(?:[\s:=*'(\[,.!>—\u2013-]|\b(?:an?|the|as|it|it's|is|be|to|label|options?|both|i'd|say)\b)"
+    r"(?:[\s:=*'(\[,.!>—\u2013-]|\b(?-i:an?) "
+    r"|\b(?:the|as|it|it's|is|be|to|label|options?|both|i'd|say)\b)"
 )
 _ANSWER_WORD = (
     r"(?:answers?|label|classification|category|quadrant|verdict|prediction|choices?|conclusion"
@@ -85,7 +87,8 @@ _SECOND_THOUGHT = _pattern(r"[ *')\]]{0,4}(?:looks|seems|might|may|could|would)\
 _PUNCTUATION = re.compile(r"[\s\W]*")
 _GLOSS = _pattern(r"(?:[ \t*':=,()\[\]—\u2013-]|\b(?:is|means|i\.e\.)){0,12}")
 _ALTERNATIVE = _pattern(
-    r"(?:[ \t*',/|&()\[\]\u2013-]|\b(?:or|and|to|through|maybe|possibly|perhaps)\b){1,16}"
+    r"(?:[ \t*',/|&()\[\]\u2013-]|\d\d?[.)] "
+    r"|\b(?:or|and|to|through|maybe|possibly|perhaps)\b){1,16}"
 )
 _LINE_START = re.compile(r"(?:\A|\n|[.!?] )[ \t*'(\[>-]*\Z")
 _LINE_END = re.compile(r"[ \t*')\].!]{0,12}(?:\r?\n|\Z)")

@@ -41,6 +41,10 @@ _ENDS_AS_LETTER = re.compile(
     r"| (?:is|are|because|since|as|but|only|alone|too|or|and|through|to|seems|looks|fits)\b"
     r"| [A-Za-z](?![\w'-])(?! [a-z]{2})"
 )
+_NEVER_AFTER_ARTICLE = re.compile(
+    r" (?:given (?:the|that|his|her|its)|due|for|with|in|if|which"
+    r"|would|should|was|has|the|then)\b(?!-)"
+)
 _GLOSS = re.compile(r"[ \t*'.:,=()\[\]\u2013—-]{0,8}")
 
 
@@ -134,6 +138,7 @@ def _is_letter(text: str, start: int, *, offered: bool, in_list: bool) -> bool:
     if character.islower() or not offered:
         return ends_as_letter and (in_list or bool(_CUE.search(before) or _OPENING.search(before)))
     if character == "A":
+        ends_as_letter |= bool(_NEVER_AFTER_ARTICLE.match(text, start + 1))
         return ends_as_letter or not _SENTENCE_START.search(before)
     return ends_as_letter or character != "I"
 

@@ -8,7 +8,7 @@ from chartground.benchmarks.answers import Mention, is_denied, is_verdict
 
 _WINDOW = 120
 _AND = re.compile(
-    r"(?:[ \t*'()\[\],;&+/]|\.(?=,)|\([^()\n]{1,80}\)"
+    r"(?:[ \t*'()\[\],;&+/]|\.(?=,)|\d\d?[.)] |\([^()\n]{1,80}\)"
     r"|\b(?:and|plus|also|as well as|along with|options?)\b){0,12}",
     re.IGNORECASE,
 )
@@ -98,7 +98,13 @@ def _continues(text: str, left: Mention, right: Mention) -> bool:
     heads_list = _heads_line(text, left) or (is_verdict(text, left) and not _rest(text, left))
     next_line = _NEXT_LINE.fullmatch(text, left.end, right.start) and _heads_line(text, right)
     alike = _is_bare(text, left) == _is_bare(text, right)
-    return bool(single and heads_list and next_line and alike)
+    if not (single and heads_list and next_line and alike):
+        return False
+    # After a blank line, an explanation may start to go through the options.
+    goes_on = max(left.answers) < min(right.answers) and (
+        _rest(text, left) or not _rest(text, right)
+    )
+    return bool(goes_on) or "\n\n" not in text[left.end : right.start]
 
 
 def _one_list(text: str, block: Sequence[Mention], letters: Sequence[str]) -> Mention | None:

@@ -13,7 +13,9 @@ from inspect_ai.solver import generate
 
 from chartground.evaluation.exports.inspect_task import benchmark
 from chartground.evaluation.runner import evaluate
+from chartground.files.errors import InputError
 from tests.support.benchmarks import write_toy_benchmark
+from tests.support.published import conversation, imported, question
 from tests.support.served import FakeNetwork
 from tests.support.server import PROBE, ScriptedServer, completion, failure
 
@@ -134,3 +136,14 @@ def test_a_provider_whose_destination_is_unknown_must_be_named(run):
     assert not asked
     assert run(model, allow_provider="opaque").status == "success"
     assert len(asked) == 1
+
+
+def test_a_kind_is_read_with_its_settings_and_one_that_needs_a_judge_is_refused(tmp_path):
+    several = imported(tmp_path / "a", "mcq", [question(0, answer_idx=["A", "C"], answer=None)])
+    options = {"log_dir": str(tmp_path / "logs"), "display": "none", "log_realtime": False}
+    with ScriptedServer(lambda _: "A and C") as server:
+        model = get_model("openai-api/lab/m", base_url=server.url, api_key="none", memoize=False)
+        [log] = inspect_eval(benchmark(str(several.path)), model, **options)
+    assert log.results.scores[0].metrics["accuracy"].value == 1
+    with pytest.raises(InputError, match="scored by a judge"):
+        benchmark(str(imported(tmp_path / "b", "healthbench", [conversation(1)]).path))
