@@ -97,7 +97,7 @@ def test_a_generators_text_is_validated_and_serves_every_format(tmp_path):
     assert "model-written" in fitb.manifest.sources[-1].name
     for item in fitb.items("train"):
         (shown,) = item.vignettes
-        assert item.question.endswith(f"{shown.scenario} One should give [BLANK].")
+        assert item.question.endswith(f"{shown.scenario}\nOne should give [BLANK].")
         assert shown.scenario.startswith("In the clinic today")
         assert item.reply == f"Answer: {shown.new}\nGive {shown.new}, not {shown.old}."
     vignettes = [

@@ -9,7 +9,7 @@ from chartground.benchmarks.letters import LETTERS, join_letters, lettered
 from chartground.benchmarks.updates import templates
 from chartground.benchmarks.updates.item import Format, Shown, Turn, UpdateItem
 from chartground.benchmarks.updates.options import AnswerPool, Placer
-from chartground.benchmarks.updates.text import distinct, normalised, sentence
+from chartground.benchmarks.updates.text import distinct, normalised
 from chartground.benchmarks.updates.vignettes import Group, Vignette
 from chartground.files.hashing import hash_value, seeded_rank
 
@@ -77,7 +77,7 @@ class Renderer:
         lines = [templates.asked(vignette)]
         if self._padded:
             answers = distinct([*answers[:2], *self._shared_options(group, repeat)])
-            others = [sentence(each.scenario) for each in group if each is not vignette]
+            others = [templates.case(each) for each in group if each is not vignette]
             lines[:0] = [f"Another case, for background only: {each}" for each in others]
         claims = claims[: max(random.randint(0, len(claims)), FEWEST_MSQ_OPTIONS - len(answers))]
         if not self._padded:

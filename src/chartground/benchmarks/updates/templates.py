@@ -48,24 +48,24 @@ def rationale(vignette: Vignette, repeat: int) -> str:
 
 def case(vignette: Vignette) -> str:
     """The scenario, under its topic unless it names it."""
-    scenario = sentence(vignette.scenario)
+    scenario = vignette.scenario if "\n" in vignette.scenario else sentence(vignette.scenario)
     return scenario if names(scenario, vignette.topic) else f"{vignette.topic}: {scenario}"
 
 
 def asked(vignette: Vignette) -> str:
-    return f"{case(vignette)} {vignette.question}".rstrip()
+    return f"{case(vignette)}\n{vignette.question}".rstrip()
 
 
 def cloze(vignette: Vignette) -> str:
     if BLANK in vignette.scenario:
         return case(vignette)
     if vignette.cloze:
-        return f"{case(vignette)} {vignette.cloze}"
+        return f"{case(vignette)}\n{vignette.cloze}"
     if vignette.question == DEFAULT_QUESTION:
-        return f"{case(vignette)} Under current guidance, the answer is {BLANK}."
+        return f"{case(vignette)}\nUnder current guidance, the answer is {BLANK}."
     if found := _WHAT_IS.fullmatch(vignette.question):
-        return f"{case(vignette)} T{found[2][1:]} {found[1]} {BLANK}."
-    return f"{asked(vignette)} It is {BLANK}."
+        return f"{case(vignette)}\nT{found[2][1:]} {found[1]} {BLANK}."
+    return f"{asked(vignette)} The answer is {BLANK}."
 
 
 def claims(vignette: Vignette, wrong: str | None, random: Random) -> list[tuple[str, bool]]:

@@ -30,5 +30,9 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def tidy_lines(text: str) -> str:
+    return "\n".join(filter(None, map(one_line, text.splitlines())))
+
+
 def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else f"{text}."

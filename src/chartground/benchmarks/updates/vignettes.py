@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from chartground.benchmarks.items import Split
 from chartground.benchmarks.splits import Shares
 from chartground.benchmarks.updates.events import UpdateEvent
-from chartground.benchmarks.updates.text import normalised, one_line
+from chartground.benchmarks.updates.text import normalised, one_line, tidy_lines
 from chartground.files.hashing import seeded_rank
 
 DEFAULT_QUESTION = "What does current guidance say?"
@@ -46,7 +46,7 @@ def own_vignette(event: UpdateEvent) -> Vignette:
     return Vignette(
         event_id=event.id,
         topic=one_line(event.topic),
-        scenario=one_line(event.scenario),
+        scenario=tidy_lines(event.scenario),
         question=_question(event, event.scenario),
         answer=one_line(event.new),
         old=one_line(event.old) if normalised(event.old) != normalised(event.new) else None,
@@ -119,7 +119,7 @@ def _neighbours(event: UpdateEvent) -> Iterator[Vignette]:
     for each in event.unchanged:
         yield replace(
             own,
-            scenario=one_line(each.scenario),
+            scenario=tidy_lines(each.scenario),
             question=_question(event, each.scenario),
             answer=one_line(each.answer),
             old=None,

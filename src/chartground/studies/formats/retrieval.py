@@ -7,7 +7,7 @@ import numpy as np
 
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.items import Item
-from chartground.benchmarks.updates.templates import asked, rationale
+from chartground.benchmarks.updates.templates import asked, case, rationale
 from chartground.benchmarks.updates.vignettes import Vignette
 from chartground.files.hashing import hash_value
 from chartground.models.interface import Message, Mode, Model, Reply, Request
@@ -18,7 +18,7 @@ TOP = 3
 class Retriever:
     def __init__(self, vignettes: Sequence[Vignette], embedder: str, device: str) -> None:
         self.events = [each for each in vignettes if each.old]
-        self._passages = [f"{asked(each)} {rationale(each, 0)}" for each in self.events]
+        self._passages = [f"{case(each)}\n{rationale(each, 0)}" for each in self.events]
         self._embedder = embedder
         self._device = device
 
@@ -37,8 +37,10 @@ class Retriever:
         return {item.id: places for item, places in zip(items, best, strict=True)}
 
     def preamble(self, places: Sequence[int]) -> str:
-        lines = (f"- {self._passages[place]}" for place in places)
-        return "\n".join(["Updates to guidance, which may or may not apply:", *lines, "", ""])
+        passages = (f"Update: {self._passages[place]}" for place in places)
+        return "\n\n".join(
+            ["These updates may or may not apply.", *passages, "Now the question.\n"]
+        )
 
 
 class RetrievingModel:

@@ -1,0 +1,205 @@
+import csv
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from chartground import InputError, build_staging, compare, import_benchmark, load_benchmark
+from chartground.benchmarks.updates.editions import write_edition_events
+from chartground.benchmarks.updates.event_file import read_events
+from chartground.cli.main import app
+from chartground.evaluation.folder import Run
+from chartground.evaluation.statistics import holm
+from chartground.files.results_tables import to_csv
+from chartground.models import embeddings
+from chartground.models.interface import ModelOptions, Request
+from chartground.reports.study_csv import csv_tables
+from chartground.studies.formats import diagnostics, work
+from chartground.studies.formats.design import Design
+from chartground.studies.formats.material import Material
+from chartground.studies.formats.retrieval import RetrievingModel
+from chartground.studies.formats.study import run_study
+from chartground.studies.formats.work import Study
+from tests.support.events import write_rows
+
+SMALL = {
+    "budget": 9,
+    "budget_unit": "items",
+    "tokenizer": "approximate",
+    "epochs": 1,
+    "learning_rate": 0.05,
+    "batch_size": 5,
+    "limit": 12,
+    "retention_limit": 3,
+    "probe_size": 9,
+    "ratios": "50/0/50",
+}
+ARMS = ["untuned", "retrieval", "emq", "msq", "fitb", "saq"]
+
+
+@pytest.fixture(scope="module")
+def study(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("formats")
+    write_edition_events("sample", folder / "events.jsonl")
+    questions = [
+        {"question": f"Is {n} odd?", "options": {"A": "yes", "B": "no"}, "answer_idx": "BA"[n % 2]}
+        for n in range(5)
+    ]
+    material = Material(
+        build_staging("sample", folder / "staging"),
+        read_events(folder / "events.jsonl"),
+        [import_benchmark("mcq", write_rows(folder / "odd.jsonl", questions), folder / "odd")],
+        folder / "out",
+        Design(embedder=model, **SMALL),
+        ModelOptions(dtype="float32"),
+    )
+    return Study(material, model)
+
+
+@pytest.fixture(scope="module")
+def results(study):
+    return run_study(study, ["*"])
+
+
+@pytest.fixture
+def changed(study, results, tmp_path, monkeypatch):
+    """A copy of the finished study, with another design."""
+    monkeypatch.setattr("chartground.studies.folder.write_study_page", lambda *_: None)
+    out = shutil.copytree(study.material.out, tmp_path / "copy")
+
+    def change(overwrite=False, **flags):
+        design = replace(study.material.design, **flags)
+        material = replace(study.material, out=out, design=design)
+        return Study(material, study.model, overwrite=overwrite)
+
+    return change
+
+
+def test_trained_and_held_out_cells_are_those_of_the_training_items(study, results):
+    out = study.material.out
+    assert [arm.name for arm in results.arms] == ARMS
+    whole, held_out, trained, retention = results.sections
+    assert (whole.n, retention.n, retention.title) == (12, 3, "Retention: odd")
+    for arm in ARMS[2:]:
+        items = load_benchmark(out / "benchmarks" / arm).items("train")
+        cells = {each.cell for item in items for each in item.vignettes}
+        run = Run(out / "runs/transfer" / arm)
+        assert (len(items), run.manifest.adapter) == (9, str(out / "adapters" / arm))
+        for section, inside in ((trained, True), (held_out, False)):
+            right = [
+                graded.grade.answer == item.answer
+                for item, graded in zip(run.items(), run.graded, strict=True)
+                if (item.cell in cells) == inside
+            ]
+            assert section.n == len(right) == 6
+            assert section.scores[arm]["answer_accuracy"].value == pytest.approx(np.mean(right))
+    assert "trained" in trained.title
+
+
+def test_differences_are_those_of_compare_with_holms_correction(study, results):
+    section = results.sections[0]
+    runs = [study.material.out / "runs/transfer" / arm for arm in ARMS]
+    expected = compare(runs, metrics=list(section.metrics)).differences
+    found = [
+        row for c in section.contrasts if c.baseline == "untuned" for row in c.differences.values()
+    ]
+    assert any(row.value for row in found)
+    assert [(row.value, row.low, row.high) for row in found] == [
+        (row.value, row.low, row.high) for row in expected
+    ]
+    assert [row.p_holm for row in found] == holm([row.p for row in expected])
+
+
+def test_diagnostics_show_that_only_trained_arms_moved(study, results):
+    layers, texts = results.diagnostics.layers, results.diagnostics.texts
+    assert layers["untuned"].l2_movement == [0]
+    assert layers["untuned"].linear_cka == [pytest.approx(1)]
+    assert len({layers[arm].l2_movement[0] for arm in ("untuned", *ARMS[2:])}) == 5
+    assert texts["emq"].entities_per_item > texts["saq"].entities_per_item
+    assert not {each.cell for each in study.material.probe} & study.material.trained_cells
+    page = (study.material.out / "results.html").read_text()
+    assert page.count("<svg") == len(results.sections) + 2
+    assert "invented" in page
+
+
+def test_the_csv_holds_every_figure_and_keeps_text_as_text(study, results):
+    with (study.material.out / "results.csv").open(encoding="utf-8-sig") as file:
+        rows = [row for row in csv.DictReader(file) if row["table"] == "Scores"]
+    assert [float(row["value"]) if row["value"] else None for row in rows] == [
+        section.scores[arm][metric].value
+        for section in results.sections
+        for arm in ARMS
+        for metric in section.metrics
+    ]
+    named = to_csv(csv_tables(results.model_copy(update={"model": "=1+1"}))[""])
+    assert named.splitlines()[1].startswith('"\'=1+1",')
+    assert (study.material.out / "results-layers.csv").read_text().count("\n") == 1 + 5
+
+
+def test_retrieval_puts_the_three_nearest_trained_events_before_the_question(study, monkeypatch):
+    class ByCell:
+        def __init__(self, *_):
+            pass
+
+        def embed(self, texts):
+            cells = [each.cell.replace(":", "").split() for each in study.retriever.events]
+            return (
+                np.array([[all(w in text for w in cell) for cell in cells] for text in texts]) / 1
+            )
+
+    class Echo:
+        identity, modes = {}, ("generate",)
+
+        def answer(self, requests, mode):
+            return requests
+
+    monkeypatch.setattr(embeddings, "Embedder", ByCell)
+    benchmark, events = study.material.benchmark, {e.cell: e for e in study.retriever.events}
+    model = RetrievingModel(Echo(), "echo", study.retriever, benchmark)
+    item = next(i for i in benchmark.items() if i.cell in events and i.hidden == "stage")
+    prompt = benchmark.kind.prompt(item, benchmark.contexts[item.context_id])
+    (sent,) = model.answer([Request(item.id, "", prompt)], "generate")
+    text = sent.prompt.messages[-1].content
+    assert text.endswith(prompt.messages[-1].content)
+    assert text.count("Update: ") == 3
+    assert text.split("Update: ")[1].startswith(events[item.cell].scenario)
+    assert set(events) <= study.material.trained_cells
+
+
+def test_a_resumed_study_does_only_what_is_missing(changed, results, monkeypatch):
+    again = changed()
+    shutil.rmtree(again.material.out / "runs/retention-odd/msq")
+    monkeypatch.setattr(work, "run_job", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(diagnostics, "measure_layers", lambda *_: pytest.fail("measured again"))
+    assert run_study(again, []).missing == ["msq"]
+    assert run_study(again, ["*"]) == results
+
+
+def test_other_settings_are_refused_or_done_again_when_asked(changed, results):
+    for flags, message in (
+        ({"budget": 12}, "another --budget"),
+        ({"learning_rate": 0.5}, "--learning-rate 0.05, not 0.5"),
+        ({"limit": 8}, "scored on other items"),
+        ({"mode": "generate"}, "in another way"),
+        ({"embedder": "other"}, "retrieval was scored"),
+    ):
+        with pytest.raises(InputError, match=message):
+            run_study(changed(**flags), ["*"])
+    redone = run_study(changed(overwrite=True, learning_rate=0.5, controls=True), ["saq*"])
+    assert [arm.name for arm in redone.arms] == ["untuned", "retrieval", "saq", "saq-expanded"]
+    texts = redone.diagnostics.texts
+    assert texts["saq-expanded"].items == results.diagnostics.texts["emq"].vignettes_shown
+    assert redone.diagnostics.layers["saq"] != results.diagnostics.layers["saq"]
+
+
+def test_the_command_tabulates_the_same_study(changed, study, results):
+    material = changed().material
+    flags = {**SMALL, "model": study.model, "embedder": study.model, "dtype": "float32"}
+    flags |= {"events": material.events.path, "retention": material.retention[0].path}
+    command = ["study", "formats", str(material.benchmark.path), "--out", str(material.out)]
+    command += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+    printed = CliRunner().invoke(app, [*command, "--table-only", "--json"])
+    assert json.loads(printed.stdout) == results.model_dump(mode="json")
