@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from chartground.benchmarks.checks import Check
@@ -21,28 +23,36 @@ FIRE_RATE_LIMIT = 0.05
 _FEWEST_ORDERS = 20
 _UNDATED = ("Patient: ", ALLERGIES, HOME_MEDICATIONS, CUT)
 
+Items = Sequence[PrescribingItem]
 Features = Callable[[PrescribingItem, str], Mapping[str, float]]
 
 
 def checks(benchmark: Benchmark) -> list[Check]:
-    items = [item for split in SPLITS for item in benchmark.items(split)]
+    train, *held_out = (benchmark.items(split) for split in SPLITS)
+    items = [*train, *chain(*held_out)]
+    probe = partial(_probe, *_fitted_and_scored(items, {item.patient_id for item in train}))
     return [
         _future_information(items, benchmark.contexts),
         _citations(items, benchmark.contexts),
-        _probe("options_only", "only the options", items, _option_features),
-        _probe("ordered_earlier", "only whether a drug was ordered earlier", items, _is_repeat),
-        _probe(
-            "ordered_in_last_day",
-            "only whether a drug was ordered in the last day",
-            items,
-            _is_recent,
-            limited=False,
-        ),
+        probe("options_only", "the options", _option_features),
+        probe("ordered_earlier", "whether a drug was ordered earlier", _is_repeat),
+        # No wrong option is a drug of the last day, so this one can't be balanced.
+        probe("ordered_in_last_day", "whether it was ordered in the last day", _is_recent, None),
         _rules_on_real_orders(benchmark.manifest.coverage.get("rules")),
     ]
 
 
-def _future_information(items: Sequence[PrescribingItem], contexts: Mapping[str, str]) -> Check:
+def _fitted_and_scored(items: Items, trained: set[str]) -> tuple[Items, Items]:
+    """Train and the rest. Where either is empty, half of the patients and the other half."""
+    patients = sorted({item.patient_id for item in items})
+    fitted = trained if 0 < len(trained) < len(patients) else set(patients[::2])
+    return (
+        [item for item in items if item.patient_id in fitted],
+        [item for item in items if item.patient_id not in fitted],
+    )
+
+
+def _future_information(items: Items, contexts: Mapping[str, str]) -> Check:
     leaks = [item.id for item in items if _tells_the_future(item, contexts[item.context_id])]
     return Check(
         name="future_information",
@@ -63,7 +73,7 @@ def _tells_the_future(item: PrescribingItem, history: str) -> bool:
     return bool(item.evidence.get("newest_event", "") >= item.time)
 
 
-def _citations(items: Sequence[PrescribingItem], contexts: Mapping[str, str]) -> Check:
+def _citations(items: Items, contexts: Mapping[str, str]) -> Check:
     found = Counter(
         locate(contexts[item.context_id], observation) is not None
         for item in items
@@ -104,32 +114,34 @@ def _is_recent(item: PrescribingItem, letter: str) -> dict[str, float]:
 
 
 def _probe(
+    fitted: Items,
+    scored: Items,
     name: str,
     sees: str,
-    items: Sequence[PrescribingItem],
     features: Features,
-    *,
-    limited: bool = True,
+    limit: float | None = AUC_LIMIT,
 ) -> Check:
-    cases = [
+    score = ranking_probe(_cases(fitted, features), _cases(scored, features), "right")
+    if score is None:
+        summary = f"There are too few patients for a probe that sees only {sees}."
+        return Check(name=name, status="note", summary=summary)
+    # On a few patients, chance alone can go over the limit.
+    fails = limit is not None and score.value > limit and score.low > score.chance
+    return Check(
+        name=name,
+        status="fail" if fails else "pass" if limit and score.value <= limit else "note",
+        summary=f"A probe that sees only {sees} has an AUC of {score.value:.3f} ({score.low:.3f} "
+        f"to {score.high:.3f})." + (f" The limit is {limit:.2f}." if limit else ""),
+        figures={"auc": score.value, "low": score.low, "high": score.high},
+    )
+
+
+def _cases(items: Items, features: Features) -> list[Case]:
+    return [
         Case(item.patient_id, features(item, letter), "right" if letter in item.answer else "wrong")
         for item in items
         for letter in item.by_letter
     ]
-    score = ranking_probe(cases, "right")
-    if score is None:
-        summary = f"There are too few patients for a probe that sees {sees}."
-        return Check(name=name, status="note", summary=summary)
-    # On a few patients, chance alone can pass the limit.
-    fails = score.value > AUC_LIMIT and score.low > score.chance
-    is_note = not limited or (score.value > AUC_LIMIT and not fails)
-    return Check(
-        name=name,
-        status="note" if is_note else "fail" if fails else "pass",
-        summary=f"A probe that sees {sees} has an AUC of {score.value:.3f} ({score.low:.3f} to "
-        f"{score.high:.3f})." + f" The limit is {AUC_LIMIT:.2f}." * limited,
-        figures={"auc": score.value, "low": score.low, "high": score.high},
-    )
 
 
 def _rules_on_real_orders(rules: Any) -> Check:

@@ -1,10 +1,11 @@
 """Choose wrong options that look like the right ones.
 
-Wrong options are drawn from an urn that holds the keys of all the questions, so that an order, and
-a drug that the stay has seen before, is about as often right whichever it is. Questions are filled
-in the order of the calendar, so no later result of a patient can sway the choice.
+Wrong options are drawn from an urn that holds the keys of a split's questions, so that an option is
+about as often right whichever it is, and whether or not the stay has seen its drug before. With one
+urn for all splits, an order that is too seldom right in train would be too often right in test.
 """
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,13 +13,19 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from chartground.benchmarks.prescribing.drugs import Drugs
-from chartground.benchmarks.prescribing.moment import Option
+from chartground.benchmarks.prescribing.moment import ObservationKind, Option
 from chartground.benchmarks.prescribing.times import PrescribingTime
 
-OPTIONS = 7
-FEWEST_WRONG = 3
+_OPTIONS = (6, 7)
 # The weight of what has used up its share, so that it's still drawn where nothing else fits.
 _SPENT = 0.001
+# Any drug is wrong about three times for each time that it is right. Allergies have no limit.
+_WRONG_FOR_EACH_RIGHT = {"lab": 8, "order": 3}
+# Early in a stay no wrong option can repeat a drug. Later ones make up for that only so far, or the
+# one new drug in a list would be the answer.
+_MOST_REPEATS = 0.65
+# So many options of debt turn the odds of a repeat from even to certain.
+_DEBT_SCALE = 50
 
 Ingredients = frozenset[str]
 
@@ -55,18 +62,19 @@ class EarlierOrders:
         return Earlier(not self.ingredients.isdisjoint(drugs.ingredients(option.drug)))
 
 
-def wrong_options_for(answers: int) -> int:
-    """The same number of options for nearly all, so that it says little of how many are right."""
-    return max(OPTIONS - answers, FEWEST_WRONG)
+def wrong_options_for(when: PrescribingTime, seed: int) -> int:
+    """A list's length tells nothing of how many are right, unless many are."""
+    options = _OPTIONS[when.rank(seed, "length") % len(_OPTIONS)]
+    return max(options - len(when.orders), math.ceil(len(when.orders) * 4 / 3))
 
 
 class Urn:
     """Each right option puts in its share of wrong ones, and each wrong option takes one out."""
 
-    def __init__(self, times: Sequence[PrescribingTime], drugs: Drugs) -> None:
+    def __init__(self, times: Sequence[PrescribingTime], drugs: Drugs, seed: int) -> None:
         self._drugs = drugs
         right = sum(len(each.orders) for each in times)
-        self._share = sum(wrong_options_for(len(each.orders)) for each in times) / max(right, 1)
+        self._share = sum(wrong_options_for(each, seed) for each in times) / max(right, 1)
         self._options: dict[Option, float] = defaultdict(float)
         self._ingredients: dict[tuple[Ingredients, bool], float] = defaultdict(float)
         self._levels: dict[Earlier, float] = defaultdict(float)
@@ -89,9 +97,9 @@ class Urn:
     def owed(self, level: Earlier) -> float:
         return self._levels[level]
 
-    def wants_repeat(self) -> bool:
-        repeats = sum(self._levels[level] for level in Earlier if level)
-        return repeats > self._levels[Earlier.NO]
+    def wants_repeat(self, draw: random.Random) -> bool:
+        debt = sum(self._levels[level] for level in Earlier if level) - self._levels[Earlier.NO]
+        return draw.random() < min(0.5 + debt / (2 * _DEBT_SCALE), _MOST_REPEATS)
 
     def stock(self, ingredients: Ingredients, *, repeated: bool) -> float:
         return max(self._ingredients[ingredients, repeated], _SPENT)
@@ -109,3 +117,27 @@ class Urn:
     def _add(self, option: Option, level: Earlier, amount: float) -> None:
         self._options[option] += amount
         self._ingredients[self._drugs.ingredients(option.drug), bool(level)] += amount
+
+
+class Allowance:
+    """Rules forbid some drugs that are seldom right for anyone. A drug that is always wrong could
+    be ruled out with no record, so each is forbidden only in proportion to how often it is right.
+    """
+
+    def __init__(self, times: Sequence[PrescribingTime], drugs: Drugs) -> None:
+        self._right = Counter(drugs.ingredients(o.drug) for each in times for o in each.orders)
+        self._forbidden: Counter[Ingredients] = Counter()
+        self._questions, self._asked = len(times), 0
+
+    def next_question(self) -> None:
+        self._asked += 1
+
+    def allows(self, ingredients: Ingredients, cited: ObservationKind) -> bool:
+        """It is spread over the build, so that the first patients don't use it up."""
+        if cited not in _WRONG_FOR_EACH_RIGHT:
+            return True
+        whole = _WRONG_FOR_EACH_RIGHT[cited] * self._right[ingredients]
+        return self._forbidden[ingredients] < whole * self._asked / self._questions
+
+    def use(self, ingredients: Ingredients) -> None:
+        self._forbidden[ingredients] += 1

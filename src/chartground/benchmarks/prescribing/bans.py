@@ -1,9 +1,11 @@
 """Apply the rules: what this patient's record rules out at one time, and what it calls for."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -28,12 +30,14 @@ class Ban:
     error: ErrorClass
     # Ingredients that it does not cover: another dose of an active drug is no duplicate.
     spares: frozenset[str] = frozenset()
+    unless: str = ""
 
     def covers(self, option: Option, drugs: Drugs) -> bool:
         return (
             not self.forbids.isdisjoint(drugs.kinds(option.drug))
             and self.spares.isdisjoint(drugs.ingredients(option.drug))
             and is_systemic(option.drug, option.route)
+            and not (self.unless and re.search(self.unless, str(option), re.IGNORECASE))
         )
 
     def against(self, option: Option) -> Distractor:
@@ -86,11 +90,11 @@ def _within(events: Sequence[Observation], time: datetime, span: timedelta) -> l
 def _latest_results(
     recent: Sequence[Observation], time: datetime, patient: Observation
 ) -> dict[str, list[_Result]]:
-    labs = [(each.name.casefold(), each) for each in recent if each.kind == "lab"]
-    results = {
-        name: _latest(test, [lab for label, lab in labs if label in test.labels], time)
-        for name, test in rulebook().tests.items()
-    }
+    labs: dict[str | None, list[Observation]] = defaultdict(list)
+    for each in recent:
+        if each.kind == "lab":
+            labs[_test_called(each.name)].append(each)
+    results = {name: _latest(test, labs[name], time) for name, test in rulebook().tests.items()}
     age, sex = patient.number or 0, patient.name
     results["egfr"] = [
         _Result(egfr(creatinine, age, sex), lab)
@@ -98,6 +102,12 @@ def _latest_results(
         if creatinine > 0 and age >= _ADULT and sex in ("F", "M")
     ]
     return results
+
+
+@cache
+def _test_called(label: str) -> str | None:
+    tests = rulebook().tests.items()
+    return next((name for name, test in tests if label.casefold() in test.labels), None)
 
 
 def _latest(test: LabTest, labs: Sequence[Observation], time: datetime) -> list[_Result]:
@@ -119,7 +129,8 @@ def _lab_bans(results: dict[str, list[_Result]]) -> Iterator[Ban]:
         if found and all(rule.is_met(result.value) for result in found):
             value, lab = found[-1]
             derived = f"The eGFR is {int(value)} (CKD-EPI 2021). " * (rule.test == "egfr")
-            yield Ban(rule.name, rule.forbids, lab, derived + rule.because, rule.error)
+            because = derived + rule.because
+            yield Ban(rule.name, rule.forbids, lab, because, rule.error, unless=rule.unless)
 
 
 def _active(recent: Sequence[Observation]) -> list[Observation]:
@@ -147,7 +158,9 @@ def _order_bans(active: Sequence[Observation], time: datetime, drugs: Drugs) -> 
         ]
         if found:
             spared = frozenset[str]().union(*(drugs.ingredients(each.name) for each in found))
-            yield Ban(rule.name, rule.forbids, found[0], rule.because, rule.error, spared)
+            yield Ban(
+                rule.name, rule.forbids, found[0], rule.because, rule.error, spared, rule.unless
+            )
 
 
 def _allergy(entry: Observation, drugs: Drugs) -> Iterator[Ban]:

@@ -12,7 +12,7 @@ from chartground.benchmarks.items import SPLITS
 from chartground.benchmarks.prescribing import rulebook
 from chartground.benchmarks.prescribing.drugs import Drugs
 from chartground.benchmarks.prescribing.questions import (
-    QUESTION_TOKENS,
+    SMALLEST_BUDGET,
     Generator,
     QuestionMaker,
     Questions,
@@ -20,7 +20,7 @@ from chartground.benchmarks.prescribing.questions import (
 )
 from chartground.benchmarks.prescribing.yields import describe_shape
 from chartground.benchmarks.publishing import command_line, folder_argument, publish_benchmark
-from chartground.benchmarks.splits import format_ratios, parse_ratios, split_patients
+from chartground.benchmarks.splits import format_ratios, parse_ratios
 from chartground.files.errors import InputError
 from chartground.files.folders import check_destination
 from chartground.files.hashing import hash_file, seeded_rank
@@ -33,8 +33,6 @@ from chartground.models.interface import ModelOptions
 from chartground.models.tokens import DEFAULT_TOKENIZER, TokenCounter
 from chartground.records.admission import Admission
 from chartground.records.hospital import Hospital, open_hospital
-
-_SMALLEST_BUDGET = QUESTION_TOKENS + 100
 
 
 def build_prescribing(
@@ -69,7 +67,9 @@ def build_prescribing(
     and leaves nothing at `out`.
     """
     out, shares, hosts = Path(out), parse_ratios(ratios), _as_tuple(allow_hosts)
-    recipe = Recipe(budget, per_patient, seed, cited_only, _as_tuple(without_rules), max_generated)
+    recipe = Recipe(
+        budget, per_patient, shares, seed, cited_only, _as_tuple(without_rules), max_generated
+    )
     _check_recipe(recipe, max_admissions)
     _check_roles(generator, critic=critic, validator=validator, max_generated=max_generated)
     check_destination(out, overwrite=overwrite)
@@ -85,8 +85,7 @@ def build_prescribing(
         admissions = _load(hospital, max_admissions, seed)
     with paused_collection():
         made = QuestionMaker(Drugs(known.graph), counter, recipe).make(admissions, generate)
-    _check_questions(made, records)
-    assigned = split_patients((item.patient_id for item in made.items), shares, seed)
+    _check_questions(made, recipe, records)
     flags = {
         "ratios": format_ratios(shares),
         "seed": seed,
@@ -132,7 +131,7 @@ def build_prescribing(
         ),
         model_errors=made.generated.model_errors,
     )
-    splits = {s: [i for i in made.items if assigned[i.patient_id] == s] for s in SPLITS}
+    splits = {s: [i for i in made.items if made.splits[i.patient_id] == s] for s in SPLITS}
     return publish_benchmark(out, manifest, splits, made.contexts, overwrite=overwrite)
 
 
@@ -145,7 +144,7 @@ def _check_recipe(recipe: Recipe, max_admissions: int) -> None:
         ("per-patient", recipe.per_patient, 1),
         ("max-admissions", max_admissions, 1),
         ("max-generated", recipe.max_generated, 1),
-        ("budget", recipe.budget, _SMALLEST_BUDGET),
+        ("budget", recipe.budget, SMALLEST_BUDGET),
     ):
         if value is not None and value < least:
             raise InputError(f"--{flag} is {value}. Give {least} or more.")
@@ -185,11 +184,13 @@ def _load(hospital: Hospital, most: int, seed: int) -> list[Admission]:
     return hospital.load(ids[:most], labs=True, radiology=True, order_times=True)
 
 
-def _check_questions(made: Questions, records: str | Path) -> None:
-    if not made.items:
+def _check_questions(made: Questions, recipe: Recipe, records: str | Path) -> None:
+    filled = {made.splits[item.patient_id] for item in made.items}
+    if empty := [split for split in SPLITS if recipe.shares[split] and split not in filled]:
+        where = f" for the {empty[0]} split" * bool(filled)
         reasons = "; ".join(f"{why} ({count})" for why, count in (+made.dropped).most_common(3))
         raise InputError(
-            f"{records} gives no question. The main reasons: {reasons}. Questions need orders "
+            f"{records} gives no question{where}. The main reasons: {reasons}. Questions need orders "
             "with a time, a dose and a route, for several patients: see docs/prescribing.md."
         )
 

@@ -2,10 +2,13 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
+from chartground.benchmarks.items import SPLITS, Split
 from chartground.benchmarks.prescribing.balance import (
+    Allowance,
     Earlier,
     EarlierOrders,
     Ingredients,
@@ -18,7 +21,6 @@ from chartground.benchmarks.prescribing.moment import Distractor, Moment, Option
 from chartground.benchmarks.prescribing.pool import OrderPool
 from chartground.benchmarks.prescribing.times import NEAR, PrescribingTime, as_option
 
-# Rules forbid some drugs that are seldom right for anyone, so more would give the key away.
 _MOST_FROM_RULES = 2
 
 
@@ -33,17 +35,35 @@ class Wrong:
 
 
 class Chooser:
-    """Fills the questions of one build, which must come in the order of the calendar."""
+    """Fills questions in the order of the calendar, so that no later result sways the choice."""
 
     def __init__(
-        self, times: Sequence[PrescribingTime], pool: OrderPool, drugs: Drugs, seed: int
+        self,
+        times: Sequence[PrescribingTime],
+        splits: Mapping[str, Split],
+        pool: OrderPool,
+        drugs: Drugs,
+        seed: int,
     ) -> None:
         self.pool, self.drugs, self.seed = pool, drugs, seed
-        self.urn = Urn(times, drugs)
+        urns = {
+            split: Urn([t for t in times if splits[t.admission.patient_id] == split], drugs, seed)
+            for split in SPLITS
+        }
+        self.urns = {patient: urns[split] for patient, split in splits.items()}
+        self.allowance = Allowance(times, drugs)
         self.dropped: Counter[str] = Counter()
         self.formulary: dict[Ingredients, list[Option]] = defaultdict(list)
         for option in pool.options:
             self.formulary[drugs.ingredients(option.drug)].append(option)
+        self.members = cache(self._members)
+
+    def _members(self, kinds: frozenset[str]) -> list[Ingredients]:
+        return [
+            ingredients
+            for ingredients, options in self.formulary.items()
+            if not kinds.isdisjoint(self.drugs.kinds(options[0].drug))
+        ]
 
     def choose(
         self,
@@ -52,6 +72,7 @@ class Chooser:
         findings: Findings,
         generated: Sequence[Distractor] = (),
     ) -> Wrong:
+        self.allowance.next_question()
         question = _Question(self, when, moment, findings)
         for distractor in generated:
             if question.room and distractor.option not in question.wrong.options:
@@ -68,9 +89,11 @@ class _Question:
         self, chooser: Chooser, when: PrescribingTime, moment: Moment, findings: Findings
     ) -> None:
         self.wrong = Wrong()
-        self.room = wrong_options_for(len(moment.orders))
+        self.room = wrong_options_for(when, chooser.seed)
         self._when, self._findings = when, findings
-        self._drugs, self._pool, self._urn = chooser.drugs, chooser.pool, chooser.urn
+        self._drugs, self._pool = chooser.drugs, chooser.pool
+        self._urn, self._allowance = chooser.urns[moment.patient_id], chooser.allowance
+        self._members = chooser.members
         self._draw = random.Random(when.rank(chooser.seed, "options"))
         self._earlier = EarlierOrders.at(when, self._drugs)
         self._urn.owe(map(self._level, moment.orders))
@@ -84,6 +107,7 @@ class _Question:
     def add(self, option: Option, distractor: Distractor | None = None) -> None:
         if distractor:
             self.wrong.cited.append(distractor)
+            self._allowance.use(self._drugs.ingredients(option.drug))
         else:
             self.wrong.fillers.append(option)
         self.room -= 1
@@ -103,13 +127,9 @@ class _Question:
                     break
 
     def add_fillers(self) -> None:
-        neutral = self._neutral()
-        self._open = {
-            ingredients: options
-            for ingredients, options in self._open.items()
-            if neutral.isdisjoint(self._drugs.kinds(options[0].drug))
-            and neutral.isdisjoint(self._drugs.closest_classes(options[0].drug))
-        }
+        for kind in self._never_fillers():
+            for ingredients in self._members(frozenset({kind})):
+                self._open.pop(ingredients, None)
         while self.room and self._open:
             ingredients = self._draw_ingredients()
             options = list(filter(self._is_others, self._open.pop(ingredients)))
@@ -128,13 +148,13 @@ class _Question:
 
     def _draw_ingredients(self) -> Ingredients:
         is_repeat = {each: not self._earlier.ingredients.isdisjoint(each) for each in self._open}
-        wanted = self._urn.wants_repeat()
+        wanted = self._urn.wants_repeat(self._draw)
         choices = [each for each in self._open if is_repeat[each] == wanted] or list(self._open)
         weights = [self._urn.stock(each, repeated=is_repeat[each]) for each in choices]
         return self._draw.choices(choices, weights)[0]
 
-    def _neutral(self) -> frozenset[str]:
-        """What can't be a mere filler: forbidden, called for, or a stand-in for a right option."""
+    def _never_fillers(self) -> frozenset[str]:
+        """What is forbidden, is called for, or could stand in for a right option."""
         return self._findings.needed.union(
             *(ban.forbids for ban in self._findings.bans),
             *(self._drugs.closest_classes(option.drug) for option in self._when.orders),
@@ -157,9 +177,9 @@ class _Question:
     def _forbidden(self, bans: Sequence[Ban]) -> dict[Option, Ban]:
         found: dict[Option, Ban] = {}
         for ban in bans:
-            for options in self._open.values():
-                if not ban.forbids.isdisjoint(self._drugs.kinds(options[0].drug)):
-                    for option in options:
+            for ingredients in self._members(ban.forbids):
+                if self._allowance.allows(ingredients, ban.cited.kind):
+                    for option in self._open.get(ingredients, ()):
                         if ban.covers(option, self._drugs) and self._is_others(option):
                             found.setdefault(option, ban)
         return found

@@ -12,6 +12,7 @@ _SYSTEMIC = re.compile(
     r"(PO|NG|ORAL|IV|IVPCA|IM|SC|SQ|SUBCUT\w*|SL|BY MOUTH|INTRAVENOUS|INTRAMUSCULAR)\b", re.I
 )
 _ACTS_LOCALLY = re.compile(r"rinse|enema|lozenge|spray|dialysis|crrt|prismasate|iabp", re.I)
+_NARROW_CLASS = 20
 
 
 def is_systemic(drug: str, route: str) -> bool:
@@ -49,11 +50,14 @@ class Drugs:
         }
 
     def _closest_classes(self, drug: str) -> frozenset[str]:
+        """Classes whose members can stand in for it, as famotidine can for pantoprazole."""
+        graph = self._starter.graph
         return frozenset(
-            parent
+            graph.concepts[kind].name.casefold()
             for name in self.ingredients(drug)
             for concept in self._starter.drugs_named(name)
-            for parent in self._starter.graph.parents(concept)
+            for kind, path in graph.lineage(concept).items()
+            if len(path) == 1 or len(graph.descendants(kind)) <= _NARROW_CLASS
         )
 
     def _mentioned(self, text: str) -> frozenset[str]:

@@ -6,42 +6,37 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold
 
 from chartground.benchmarks.bootstrap import resampled_totals
 from chartground.benchmarks.probes import Case, ProbeScore
 
-_FOLDS = 5
-_DRAWS = 500
-# Scores are binned, so that the curve is a function of counts, and the bootstrap can sum them.
-_BINS = 100
+_DRAWS = 1000
+# A looser fit learns the noise of rare orders, and so finds less.
+_INVERSE_PENALTY = 0.1
+# Scores are binned, so that the curve is a function of counts, which the bootstrap can sum.
+_BINS = 200
 
 
-def ranking_probe(cases: Sequence[Case], positive: str) -> ProbeScore | None:
-    """Each patient is scored by a probe fitted on others. None if there are too few of them."""
-    patients = [case.patient for case in cases]
-    is_positive = np.array([case.key == positive for case in cases])
-    if len(set(patients)) < _FOLDS:
+def ranking_probe(fitted: Sequence[Case], scored: Sequence[Case], right: str) -> ProbeScore | None:
+    """The chance that a `right` case outranks another. None unless both parts have both sorts."""
+    known, is_right = (np.array([case.key == right for case in part]) for part in (fitted, scored))
+    if len(set(known)) < 2 or len(set(is_right)) < 2:
         return None
-    features = DictVectorizer().fit_transform(case.features for case in cases)
-    names, patient_of = np.unique(patients, return_inverse=True)
-    # For each patient and fold, how many negatives and positives fall in each bin.
-    counts = np.zeros((len(names), _FOLDS, 2, _BINS))
-    for fold, (fitted, held) in enumerate(GroupKFold(_FOLDS).split(features, groups=patient_of)):
-        if len(set(is_positive[fitted])) < 2:
-            return None
-        model = LogisticRegression(max_iter=1000).fit(features[fitted], is_positive[fitted])
-        scores = model.decision_function(features[held])
-        bins = np.searchsorted(np.sort(scores), scores) * _BINS // len(scores)
-        np.add.at(counts, (patient_of[held], fold, is_positive[held].astype(int), bins), 1)
-    draws = resampled_totals(counts.reshape(len(names), -1), list(names), draws=_DRAWS)
-    low, high = np.quantile(_auc(draws.reshape(-1, *counts.shape[1:])), [0.025, 0.975])
+    vectorizer = DictVectorizer()
+    model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
+    model.fit(vectorizer.fit_transform(case.features for case in fitted), known)
+    scores = model.decision_function(vectorizer.transform(case.features for case in scored))
+    bins = np.searchsorted(np.sort(scores), scores) * _BINS // len(scores)
+    patients, patient_of = np.unique([case.patient for case in scored], return_inverse=True)
+    counts = np.zeros((len(patients), 2 * _BINS))
+    np.add.at(counts, (patient_of, bins + _BINS * is_right), 1)
+    draws = resampled_totals(counts, list(patients), draws=_DRAWS)
+    low, high = np.quantile(_auc(draws), [0.025, 0.975])
     return ProbeScore(value=float(_auc(counts.sum(axis=0))), low=low, high=high, chance=0.5)
 
 
 def _auc(counts: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Only scores of one fold are compared, since each fold has a model of its own."""
-    negatives, positives = counts[..., 0, :], counts[..., 1, :]
-    beaten = np.cumsum(negatives, axis=-1) - negatives / 2
-    pairs = (negatives.sum(axis=-1) * positives.sum(axis=-1)).sum(axis=-1)
-    return np.asarray((positives * beaten).sum(axis=(-2, -1)) / np.maximum(pairs, 1))
+    wrong, right = counts[..., :_BINS], counts[..., _BINS:]
+    beaten = np.cumsum(wrong, axis=-1) - wrong / 2
+    pairs = wrong.sum(axis=-1) * right.sum(axis=-1)
+    return np.asarray((right * beaten).sum(axis=-1) / np.maximum(pairs, 1))

@@ -17,7 +17,7 @@ _ENTRY_START = re.compile(rf"^{_MARKER}", re.MULTILINE)
 _END_OF_LIST = re.compile(rf"\n\s*\n(?!\s*{_MARKER})")
 # A heading that isn't recognised leaves the next section joined to this one.
 _ANOTHER_HEADING = re.compile(r"\s*(?:[A-Za-z_][\w /&-]{2,40}:\s*$|(?:new|discharge)\b)", re.I)
-_ALLERGY_BREAK = re.compile(r"\s/\s|;")
+_ALLERGY_BREAK = re.compile(r"\s/\s(?!\s*Adverse)|;")
 _BOILERPLATE = re.compile(r"The Preadmission Medication list [^.]*\.", re.IGNORECASE)
 # The note is written at discharge, and a list may be annotated with what the stay brought.
 _HINDSIGHT = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-from chartground.benchmarks.items import Context
+from chartground.benchmarks.items import Context, Split
 from chartground.benchmarks.prescribing.bans import Findings, apply_rules
 from chartground.benchmarks.prescribing.distractors import Chooser
 from chartground.benchmarks.prescribing.drugs import Drugs
@@ -22,13 +22,12 @@ from chartground.benchmarks.prescribing.times import (
     sample_times,
 )
 from chartground.benchmarks.prescribing.yields import RuleRecord
+from chartground.benchmarks.splits import Shares, split_patients
 from chartground.files.progress import progress
 from chartground.models.tokens import TokenCounter
 from chartground.records.admission import Admission
 
-# The part of the budget that is kept for the instruction and the options. It is fixed, so that
-# where a history is cut does not depend on the key.
-QUESTION_TOKENS = 400
+SMALLEST_BUDGET = 256
 
 Generator = Callable[[Sequence[Moment], OrderPool], Generated]
 
@@ -37,16 +36,23 @@ Generator = Callable[[Sequence[Moment], OrderPool], Generated]
 class Recipe:
     budget: int
     per_patient: int
+    shares: Shares
     seed: int = 0
     cited_only: bool = False
     without_rules: tuple[str, ...] = ()
     max_generated: int | None = None
+
+    @property
+    def room_for_history(self) -> int:
+        """The question's part is fixed, so that where a history is cut can't depend on the key."""
+        return self.budget - min(max(self.budget // 4, 200), 512)
 
 
 @dataclass
 class Questions:
     items: list[PrescribingItem] = field(default_factory=list)
     contexts: list[Context] = field(default_factory=list)
+    splits: dict[str, Split] = field(default_factory=dict)
     # How many were left after each step, and how many each reason cost.
     cohort: dict[str, int] = field(default_factory=dict)
     dropped: Counter[str] = field(default_factory=Counter)
@@ -70,6 +76,10 @@ class QuestionMaker:
         pool = OrderPool(written, self._drugs.ingredients)
         sampled = sample_times(usable, recipe.per_patient, recipe.seed)
         made.dropped["time: beyond --per-patient"] = len(usable) - len(sampled)
+        if not sampled:
+            return made
+        patients = (each.admission.patient_id for each in sampled)
+        made.splits = split_patients(patients, recipe.shares, recipe.seed)
         if generator:
             made.generated = generator(self._for_generator(sampled), pool)
         self._ask(sampled, pool)
@@ -87,7 +97,7 @@ class QuestionMaker:
     ) -> tuple[list[PrescribingTime], list[PrescribingTime]]:
         """Every prescribing time, and those that can be asked about."""
         times, usable, dropped = [], [], self._made.dropped
-        room = self._recipe.budget - QUESTION_TOKENS
+        room = self._recipe.room_for_history
         with progress("Reading the stays", len(admissions)) as advance:
             for admission in admissions:
                 own = prescribing_times(admission, self._drugs, dropped)
@@ -114,7 +124,7 @@ class QuestionMaker:
 
     def _ask(self, sampled: Sequence[PrescribingTime], pool: OrderPool) -> None:
         made = self._made
-        chooser = Chooser(sampled, pool, self._drugs, self._recipe.seed)
+        chooser = Chooser(sampled, made.splits, pool, self._drugs, self._recipe.seed)
         owners: dict[str, str] = {}
         for item, history in self._drafts(sampled, chooser):
             if not item.distractors:
@@ -158,6 +168,8 @@ class QuestionMaker:
 def _why_unusable(when: PrescribingTime, history: History) -> str | None:
     if not when.admission.admitted_at <= when.time < when.admission.discharged_at:
         return "before admission or after discharge"
+    if when.follows_at_once:
+        return "in the same minute as the one before"
     if len(when.orders) > MOST_ANSWERS:
         return f"an order set of more than {MOST_ANSWERS} orders"
     if not history.lines_shown:

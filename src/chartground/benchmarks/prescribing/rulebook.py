@@ -50,6 +50,7 @@ class Rule(Threshold, frozen=True):
     active: frozenset[str] = frozenset()
     hours: int = 72
     forbids: frozenset[str]
+    unless: str = ""
     error: ErrorClass
     because: str
 

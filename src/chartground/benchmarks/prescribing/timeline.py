@@ -31,7 +31,7 @@ _NO_AMOUNT = re.compile(r"0+(\.0*)?( |$)")
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    minute: datetime
+    known_at: datetime
     text: str
     observations: tuple[Observation, ...]
 
@@ -51,7 +51,7 @@ class Timeline:
     def __init__(self, admission: Admission, counter: TokenCounter, room: int) -> None:
         self._profile, self._facts = read_profile(admission)
         self._lines = _lines(admission)
-        self._minutes = [line.minute for line in self._lines]
+        self._minutes = [line.known_at for line in self._lines]
         texts = [f"{self._profile}\n\n", f"{CUT}\n", *(f"{each.text}\n" for each in self._lines)]
         self._profile_tokens, self._cut_tokens, *sizes = counter.count_each(texts)
         self._totals = [0, *accumulate(sizes)]
@@ -59,7 +59,7 @@ class Timeline:
 
     def before(self, time: datetime) -> History:
         """Some tables keep no seconds, so nothing of the same minute counts as earlier."""
-        end = bisect_left(self._minutes, _minute(time))
+        end = bisect_left(self._minutes, minute(time))
         start = self._starts[end]
         shown = self._lines[start:end]
         texts = [self._profile, "", *[CUT] * bool(start), *(line.text for line in shown)]
@@ -97,7 +97,7 @@ def _starts(totals: list[int], room: int) -> list[int]:
     return starts
 
 
-def _minute(time: datetime) -> datetime:
+def minute(time: datetime) -> datetime:
     return time.replace(second=0, microsecond=0)
 
 
@@ -105,12 +105,12 @@ def _lines(admission: Admission) -> list[Line]:
     kinds = list(TITLES)
     grouped: dict[tuple[datetime, int], dict[str, Observation]] = defaultdict(dict)
     for time, each in _events(admission):
-        grouped[_minute(time), kinds.index(each.kind)].setdefault(each.text, each)
+        grouped[minute(time), kinds.index(each.kind)].setdefault(each.text, each)
     lines = []
-    for (minute, kind), by_text in sorted(grouped.items()):
+    for (time, kind), by_text in sorted(grouped.items()):
         texts = sorted(by_text)
-        text = f"{clock(admission, minute)} {TITLES[kinds[kind]]}: {'; '.join(texts)}"
-        lines.append(Line(minute, text, tuple(map(by_text.__getitem__, texts))))
+        text = f"{clock(admission, time)} {TITLES[kinds[kind]]}: {'; '.join(texts)}"
+        lines.append(Line(time, text, tuple(map(by_text.__getitem__, texts))))
     return lines
 
 

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from chartground.benchmarks.prescribing.drugs import Drugs
 from chartground.benchmarks.prescribing.moment import Option
-from chartground.benchmarks.prescribing.timeline import has_dose
+from chartground.benchmarks.prescribing.timeline import has_dose, minute
 from chartground.files.hashing import seeded_rank
 from chartground.records.admission import Admission, Order
 
@@ -32,6 +32,8 @@ class PrescribingTime:
     nearby: frozenset[str]
     # Whether its orders repeat a drug of the last day, which no wrong option may do.
     repeats: bool
+    # Whether other orders came earlier in its minute, which its history can't show.
+    follows_at_once: bool
 
     @property
     def phase(self) -> Phase:
@@ -80,6 +82,7 @@ def prescribing_times(
                 tuple(sorted(orders, key=str)),
                 frozenset[str]().union(*(names for _, names in near)),
                 repeats=any(before & drugs.ingredients(option.drug) for option in orders),
+                follows_at_once=any(minute(time) <= at < time for at, _ in near),
             )
         )
     return times
