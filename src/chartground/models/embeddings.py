@@ -12,7 +12,7 @@ from transformers.utils.hub import cached_file
 
 from chartground.files.progress import log
 from chartground.models.local.devices import choose_device
-from chartground.models.local.loading import _loading
+from chartground.models.local.loading import explaining_load_errors
 
 _BATCH = 32
 _REMEDY = "Give --embedder a folder or a Hugging Face name of a sentence-embedding model."
@@ -26,7 +26,7 @@ _POOLINGS = {
 class Embedder:
     def __init__(self, name: str, device: str = "auto") -> None:
         place = choose_device(device)
-        with _loading(f"the embedding model '{name}'", _REMEDY):
+        with explaining_load_errors(f"the embedding model '{name}'", _REMEDY):
             self._tokenizer = AutoTokenizer.from_pretrained(
                 name, trust_remote_code=False, padding_side="right"
             )

@@ -84,7 +84,7 @@ def test_trained_and_held_out_cells_are_those_of_the_training_items(study, resul
     whole, held_out, trained, retention = results.sections
     assert (whole.n, retention.n, retention.title) == (12, 3, "Retention: odd")
     for arm in ARMS[2:]:
-        items = load_benchmark(out / "benchmarks" / arm).items("train")
+        items = load_benchmark(out / "material" / arm).items("train")
         cells = {each.cell for item in items for each in item.vignettes}
         run = Run(out / "runs/transfer" / arm)
         assert (len(items), run.manifest.adapter) == (9, str(out / "adapters" / arm))

@@ -23,6 +23,7 @@ from chartground.benchmarks.updates.vignettes import own_vignette
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_value
 from chartground.files.provenance import Source
+from chartground.models.adapter import adapter_sensitivity
 from chartground.models.calls import Failure, StoredCalls, calls_file
 from chartground.models.interface import Message, ModelOptions, Prompt
 from chartground.models.load import load_model
@@ -61,7 +62,7 @@ def elicit_events(
         role="events",
         name=f"{recommendations.name}, with old answers by {model.partition('@http')[0]}",
         licence="not stated",
-        sensitivity="open" if open_data else "restricted",
+        sensitivity=adapter_sensitivity(options.adapter) if open_data else "restricted",
     )
     entries = entries_of(recommendations, ("scenario",))
     current = checked_events((each, _unchanged(each, recommendations, source)) for each in entries)

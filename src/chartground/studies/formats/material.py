@@ -22,7 +22,7 @@ from chartground.studies.folder import lock
 from chartground.studies.formats.design import Arm, Design
 from chartground.studies.formats.sampling import at_random, evenly_over_cells, probe_set
 
-BENCHMARKS = "benchmarks"
+MATERIAL = "material"
 TRANSFER = "transfer"
 
 
@@ -103,9 +103,9 @@ class Material:
 
     def training(self, arm: Arm) -> Benchmark:
         assert arm.format is not None
-        folder = self.out / BENCHMARKS / arm.name
+        folder = self.out / MATERIAL / arm.name
         items = render_split(self.plan, "train", arm.format, arm.control)
-        with lock(self.out, BENCHMARKS):
+        with lock(self.out, MATERIAL):
             if not _holds(folder, "train", items):
                 publish_updates(self.plan, arm.format, arm.control, folder, overwrite=True)
         return load_benchmark(folder)
@@ -122,7 +122,7 @@ class Material:
         return replace(self.events, events=kept)
 
     def _test(self, name: str, whole: Benchmark, items: Sequence[Any]) -> Test:
-        folder = self.out / BENCHMARKS / name
+        folder = self.out / MATERIAL / name
         changes = {
             "counts": count_items({"test": items}),
             # Retrieval puts the events into the prompts, and so into what a judge is sent.
@@ -131,7 +131,7 @@ class Material:
         }
         manifest = whole.manifest.model_copy(update=changes)
         contexts = [Context(id=i.context_id, text=whole.contexts[i.context_id]) for i in items]
-        with lock(self.out, BENCHMARKS):
+        with lock(self.out, MATERIAL):
             if not (_holds(folder, "test", items) and load_benchmark(folder).manifest == manifest):
                 with whole_folder(folder, overwrite=True) as partial:
                     write_benchmark(partial, manifest, {"test": items}, contexts)

@@ -26,7 +26,7 @@ from chartground.studies.folder import (
 )
 from chartground.studies.formats.design import Arm, arms, questions, sft_settings
 from chartground.studies.formats.diagnostics import DIAGNOSTICS, diagnose
-from chartground.studies.formats.material import BENCHMARKS, Material, Test
+from chartground.studies.formats.material import MATERIAL, Material, Test
 from chartground.studies.formats.sampling import untrained_among
 from chartground.studies.formats.work import Study
 from chartground.training.settings import flag_name
@@ -93,7 +93,7 @@ def _check(study: Study, manifest: StudyManifest) -> None:
         digest_split(each, "test")
         if next(iter(each.kind.metric_info.values())).needs_judge and not material.design.judge:
             raise InputError(f"{each.path} is graded by a judge. Name one with --judge MODEL.")
-    check_folder(material.out, manifest, may_hold=(ADAPTERS, RUNS, BENCHMARKS, DIAGNOSTICS))
+    check_folder(material.out, manifest, may_hold=(ADAPTERS, RUNS, MATERIAL, DIAGNOSTICS))
     for test in material.tests:
         log.info("Each arm is scored on %d items of %s.", test.digest.size, test.whole.path)
     for arm in () if study.overwrite else arms(material.design):
