@@ -7,13 +7,14 @@ from functools import lru_cache
 from chartground.benchmarks.answers import Mention, choose_answer, without_markup, without_reasoning
 from chartground.benchmarks.kind import Reading
 from chartground.benchmarks.staging.notation import (
-    AXES,
     PARTS,
+    Axis,
     Part,
     is_substage,
     read_category,
     read_edition,
     read_stage,
+    without_cells,
 )
 
 _NUMERAL = r"(?:iv|i{1,3}|[0-4])"
@@ -23,8 +24,8 @@ _END = r"(?:\s?nos)?(?![a-z0-9]|\.\d|-\d|'[a-z]| ?(?:%|[cm]m\b|(?:positive |lymp
 _ASIDE = r"(?: (?:\([^()\n]{0,30}\)|(?:under|in|by|per|for) [^.:\n]{0,40}?))?"
 _GAP = r"[\s:=*'(\[-]{0,6}"
 _STAGE = re.compile(
-    rf"(?P<named>(?<![a-z])[cp]?(?:sub)?stage(?: group(?:ing)?)?(?:{_ASIDE}(?: is| would be|:))?{_GAP}"
-    rf"|(?:answer|actually|correction)(?: is)?,?{_GAP})?"
+    rf"(?P<named>(?<![a-z])[cp]?(?:sub)?stage(?: group(?:ing)?)?(?:{_ASIDE}(?: is| would be|:))?"
+    rf"{_GAP}|(?:answer|actually|correction)(?: is)?,?{_GAP})?"
     rf"(?<![a-z0-9.])(?P<value>occult|{_NUMERAL}{_SUBSTAGE}?){_END}",
     re.IGNORECASE,
 )
@@ -40,14 +41,21 @@ _JOINED = re.compile(
     re.IGNORECASE,
 )
 _NUMBER_ONLY = re.compile(
-    r"\A\W{0,4}(?:(?:final )?answer(?: is)?\W{1,6})?(?:(?P<axis>[tnm])(?: category| stage)?(?: is)?"
+    r"\A\W{0,4}(?:(?:final )?answer(?: is)?\W{1,6})?"
+    r"(?:(?:the )?(?P<axis>[tnm])(?: category| stage)?(?: is)?"
     rf"\W{{1,4}})?(?P<value>y?[cp]?{_SUBCATEGORY})[ *.]{{0,4}}(?:\n|\Z)",
     re.IGNORECASE,
 )
 _OTHER_NUMERAL = re.compile(
-    r"\b(?:grade|level|type|edition|ajcc|class|phase|[tnm](?: category| stage)?(?: is)?)[ :=]{1,3}\Z",
+    r"\b(?:grade|level|type|edition|ajcc|class|phase|[tnm](?: category| stage)?(?: is)?)"
+    r"[ :=]{1,3}\Z",
     re.IGNORECASE,
 )
+_SURELY_A_STAGE = re.compile(r"(?:I{2,3}|IV)(?:[- ]?[A-Da-d]\d?)?|I[A-D]\d?|\d[A-Ca-c]")
+_AFTER_A_PRONOUN = re.compile(r" (?!(?:or|under|in|by|per|because)\b)[a-z]")
+_LISTED = re.compile(r" ?(?:or|to|/|-|\() ?")
+# As in "IIA/B".
+_OTHER_LETTER = re.compile(r"(?<=[A-D])(?:/| or )([A-D])\b")
 _ALONE_BEFORE = re.compile(r"(?:\A|\n)[ \t*'(\[>-]{0,8}\Z")
 _ALONE_AFTER = re.compile(r"[ \t*')\].!]{0,8}(?:\n|\Z)")
 _FORMER = re.compile(
@@ -66,6 +74,8 @@ _REVISION = re.compile(r"\b(?:final answer|correction|actually|wait|sorry|i mean
 _RUN_ON = re.compile(r"(?<=\S)\s*\n(?:Cancer type|Question):.*", re.DOTALL)
 _ROMAN_LETTERS = str.maketrans({"\u2160": "I", "\u2161": "II", "\u2162": "III", "\u2163": "IV"})
 _WINDOW = 100
+# The prompt lists no options that a reply could echo.
+_NO_LIST = ("",)
 
 
 def read_answer(output: str, parts: Sequence[Part], edition: str | None = None) -> Reading:
@@ -113,42 +123,48 @@ def _read_part(text: str, part: Part, edition: int | None) -> Reading:
         category = read_category(part, (bare["axis"] or "") + bare["value"])
         return Reading("answered", category) if category else Reading("unparsed")
     current = [each for each in found if not _is_about_another_edition(text, each, edition)]
-    return choose_answer(text, current or found, ("",))
+    return choose_answer(text, current or found, _NO_LIST)
 
 
 def _mentions(text: str, part: Part) -> Iterator[Mention]:
-    if part in AXES:
-        for match in _CATEGORY.finditer(text):
-            if match["value"][0].upper() == part and (found := read_category(part, match["value"])):
-                yield Mention(*match.span(), frozenset([found.partition("(")[0]]))
-        return
-    end = -_WINDOW
+    return _stages(text) if part == "stage" else _categories(text, part)
+
+
+def _categories(text: str, axis: Axis) -> Iterator[Mention]:
+    for match in _CATEGORY.finditer(text):
+        if match["value"][0].upper() == axis and (found := read_category(axis, match["value"])):
+            yield Mention(*match.span(), frozenset([without_cells(found)]))
+
+
+def _stages(text: str) -> Iterator[Mention]:
+    last_end = None
     for match in _STAGE.finditer(text):
-        stage = read_stage(match["value"])
-        if stage and _is_a_stage(
-            text, match, follows=text[end : match.start()] if end > 0 else None
-        ):
-            named = (match["named"] or "").lower()
-            start = match.start() if "stage" in named and len(named) < 9 else match.start("value")
-            end = match.end()
-            yield Mention(start, end, frozenset([stage]))
+        is_listed = last_end is not None and _LISTED.fullmatch(text, last_end, match.start())
+        if (stage := read_stage(match["value"])) and _is_a_stage(text, match, bool(is_listed)):
+            answers, last_end = {stage}, match.end()
+            if hedge := _OTHER_LETTER.match(text, last_end):
+                answers.add(stage[:-1] + hedge[1])
+            start = match.start() if _is_titled(match) else match.start("value")
+            yield Mention(start, last_end, frozenset(answers))
 
 
-def _is_a_stage(text: str, match: re.Match[str], *, follows: str | None) -> bool:
+def _is_titled(match: re.Match[str]) -> bool:
+    return (match["named"] or "").lower().strip(" *") == "stage"
+
+
+def _is_a_stage(text: str, match: re.Match[str], is_listed: bool) -> bool:
     """A numeral needs the word stage, a substage, a line of its own, or a stage to follow on."""
-    value, named = match["value"], (match["named"] or "").lower()
+    value = match["value"]
     before = text[max(0, match.start("value") - _WINDOW) : match.start("value")]
-    is_pronoun = value.upper() == "I" and re.match(r" [a-z]", text[match.end() : match.end() + 2])
     if _OTHER_NUMERAL.search(before) or (value.lower() == "is" and value != "IS" and before):
         return False
-    if named.strip(" *") == "stage":
+    if _is_titled(match):
         return True
-    if is_pronoun and not re.match(r" (?:or|under|in|by|per|because)\b", text[match.end() :][:12]):
+    if value.upper() == "I" and _AFTER_A_PRONOUN.match(text, match.end()):
         return False
-    alone = _ALONE_BEFORE.search(before) and _ALONE_AFTER.match(text, match.end())
-    spelt_out = re.fullmatch(r"(?:I{2,3}|IV)(?:[- ]?[A-Da-d]\d?)?|I[A-D]\d?|\d[A-Ca-c]", value)
-    listed = follows is not None and re.fullmatch(r" ?(?:or|to|/|-|\() ?", follows)
-    return bool(named or alone or spelt_out or listed)
+    leads = _ALONE_BEFORE.search(before)
+    alone = leads and (value.lower() == "occult" or _ALONE_AFTER.match(text, match.end()))
+    return bool(match["named"] or alone or is_listed or _SURELY_A_STAGE.fullmatch(value))
 
 
 def _refined(text: str, mentions: list[Mention]) -> list[Mention]:

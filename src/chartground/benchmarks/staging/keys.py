@@ -111,10 +111,9 @@ def _other_staging(checked: Keyed, schema: Schema) -> Staged | None:
     other = schema.other_edition(edition)
     if other is None or not schema.editions[other].applies_to(case.facts.histology):
         return None
-    grouping, earlier = schema.editions[other], case.earlier
-    if earlier and earlier.edition == other:
-        if earlier.stage in grouping.listed_stages(earlier.categories, factors):
-            return earlier
+    grouping, earlier = schema.editions[other], case.earlier if other < edition else None
+    if earlier and earlier.stage in grouping.listed_stages(earlier.categories, factors):
+        return earlier
     if case.facts.basis == "clinical":
         return None
     counterpart = schema.counterpart(categories, edition, other)

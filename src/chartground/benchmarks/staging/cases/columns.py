@@ -17,7 +17,8 @@ OPTIONAL = (
 
 # Each field's column names, the best first. They are matched with all punctuation as `_`.
 _FIELDS = {
-    "patient_id": "bcr_patient_barcode patient_id case_submitter_id submitter_id case_id patient id",
+    "patient_id": "bcr_patient_barcode patient_id case_submitter_id submitter_id case_id "
+    "patient id",
     "cancer_type": "cancer_type cancer tumou?r_type disease_code project_id "
     r"site_recode_icd_o_3.* site_recode.* tumor_tissue_site",
     "edition": "system_version (ajcc_)?(staging_)?(system_)?edition",

@@ -93,7 +93,7 @@ class Archive:
 
 
 def read_zip(path: Path) -> Archive:
-    """The two folders may lie at any depth, as they do once the zip is unpacked and packed again."""
+    """The two folders may lie at any depth, as in a zip that was unpacked and packed again."""
     try:
         with explaining_read_errors(path), zipfile.ZipFile(path) as packed:
             if sum(entry.file_size for entry in packed.infolist()) > _MOST_BYTES:

@@ -20,8 +20,9 @@ class Schema:
         self._archive, self._selection = archive, stored.schema_selection_table
         self.id = stored.id
         self.cancer_type = type_of_schema(stored.id)
-        psa = {"psa": i.key for i in stored.inputs if "PSA" in i.name and "Value" in i.name}
-        self.editions = dict(find_groupings(archive, stored.mappings, psa))
+        psa = [each.key for each in stored.inputs if "PSA" in each.name and "Value" in each.name]
+        aliases = {"psa": psa[0]} if psa else {}
+        self.editions = dict(find_groupings(archive, stored.mappings, aliases))
         self.findings = Findings(archive, stored)
         self.counterpart = cache(self._counterpart)
 

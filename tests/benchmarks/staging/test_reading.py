@@ -1,0 +1,127 @@
+import gzip
+
+import pytest
+
+from chartground import InputError
+from chartground.benchmarks.staging.cases.case import Staged
+from chartground.benchmarks.staging.cases.reading import read_cases
+from chartground.benchmarks.staging.notation import Categories
+
+# The stages here are made up, and are not those of any edition.
+SEER = [
+    ["Patient ID", "Site recode ICD-O-3/WHO 2008", "Age recode with <1 year olds",
+     "Primary Site - labeled", "Histologic Type ICD-O-3", "Grade Recode (thru 2017)",
+     "CS tumor size (2004-2015)", "Regional nodes positive (1988+)",
+     *(f"Derived AJCC {part}, 7th ed (2010-2015)" for part in ("T", "N", "M", "Stage Group")),
+     *(f"Derived AJCC {part}, 6th ed (2004-2015)" for part in ("T", "N", "M", "Stage Group")),
+     *(f"Derived EOD 2018 {part} Recode (2018+)" for part in ("T", "N", "M", "Stage Group"))],
+    ["001", "Lung and Bronchus", "60-64 years", "C34.1-Upper lobe, lung", "8140",
+     "Moderately differentiated; Grade II", "032", "00",
+     "T1NOS", "N0", "M0", "IVB", "T1", "N0", "M0", "IVC", *["Blank(s)"] * 4],
+    ["002", "Sigmoid Colon", "85+ years", "C18.7-Sigmoid colon", "8140", "Unknown", "Blank(s)",
+     "98", *["Blank(s)"] * 8, "T1", "N0", "M0", "3B"],
+    ["003", "Brain", "50-54 years", "C71.1-Frontal lobe", "9440", "Unknown", "999", "99",
+     *["Blank(s)"] * 8, *["88"] * 4],
+    ["004", "Breast", "50-54 years", "C50.9-Breast, NOS", "8500", "Unknown", "999", "99",
+     *["Blank(s)"] * 12],
+]  # fmt: skip
+
+
+def write_export(folder, delimiter="\t", *, header=True, dic=None, numeric=False):
+    names, *rows = SEER
+    labels = [sorted({row[index] for row in rows}) for index in range(len(names))]
+    if numeric:
+        rows = [
+            [row[0], *(f"{labels[i].index(row[i]):02}" for i in range(1, len(row)))] for row in rows
+        ]
+    lines = [delimiter.join(f'"{c}"' for c in row) for row in [names] * header + rows]
+    (folder / "export.txt").write_text("\r\n".join(lines) + "\r\n")
+    if dic:
+        text = ["[System]", "Database name=Incidence", "", "[Export Options]"]
+        text += [f"Variable format={'numeric' if numeric else 'quotedlabels'}"]
+        text += [f"Field delimiter={dic}", f"Variable names included={str(header).lower()}"]
+        text += ["", "[Variables]", *(f"Var{i}Name={name}" for i, name in enumerate(names, 1))]
+        for name, values in zip(names[1:], labels[1:], strict=True):
+            text += ["", f"[Format={name}]", *(f'{i}="  {v}"' for i, v in enumerate(values))]
+        (folder / "export.dic").write_text("\r\n".join(text))
+    return folder / "export.txt"
+
+
+def test_a_seer_export_gives_each_case_its_latest_edition(tmp_path):
+    read = read_cases(write_export(tmp_path))
+    lung, colon = read.cases
+    categories = Categories("T1", "N0", "M0")
+    assert (lung.patient_id, lung.cancer_type) == ("001", "lung")
+    assert (lung.staged, lung.earlier) == (
+        Staged(7, categories, "IVB"),
+        Staged(6, categories, "IVC"),
+    )
+    assert lung.facts[:7] == ("60-64", "", "C341", "Upper lobe, lung", "8140", "", "2")
+    assert (lung.facts.size, lung.facts.nodes_positive) == ("32", "0")
+    assert (colon.cancer_type, colon.staged) == ("colon", Staged(8, categories, "IIIB"))
+    assert (colon.facts.age, colon.facts.size, colon.facts.nodes_positive) == ("85+", "", "")
+    assert read.rows == 4 == len(read.cases) + read.dropped.total()
+    assert read.sources[0].sensitivity == "restricted"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        {"delimiter": ","},
+        {"delimiter": ",", "dic": "comma"},
+        {"header": False, "dic": "tab"},
+        {"delimiter": " ", "header": False, "dic": "space"},
+        {"delimiter": ";", "header": False, "dic": "semi-colon", "numeric": True},
+    ],
+)
+def test_every_way_of_exporting_gives_the_same_cases(tmp_path, saved):
+    expected = read_cases(write_export(tmp_path)).cases
+    file = write_export(tmp_path, **saved)
+    named = [file, tmp_path, *([file.with_suffix(".dic")] if "dic" in saved else [])]
+    assert all(read_cases(path).cases == expected for path in named)
+
+
+def test_an_export_with_no_names_and_no_dictionary_is_refused_without_echoing_a_row(tmp_path):
+    with pytest.raises(InputError, match=r"\.dic") as refusal:
+        read_cases(write_export(tmp_path, header=False))
+    assert "Lung" not in str(refusal.value)
+
+
+def test_tcga_has_three_header_rows_and_only_its_own_patients_are_open(tmp_path):
+    rows = [
+        "bcr_patient_barcode ajcc_staging_edition ajcc_tumor_pathologic_pt "
+        "ajcc_nodes_pathologic_pn "
+        "ajcc_metastasis_pathologic_pm ajcc_metastasis_clinical_cm ajcc_pathologic_tumor_stage",
+        "bcr_patient_barcode system_version pathologic_T pathologic_N pathologic_M clinical_M "
+        "pathologic_stage",
+        " ".join(["CDE_ID:1"] * 7),
+        "TCGA-00-0001 7th T1 N0 MX M0 Stage~IVB",
+        "TCGA-00-0002 [Not~Available] T1 N0 M0 M0 Stage~IVB",
+    ]
+    text = "\n".join(rows).replace(" ", "\t").replace("~", " ")
+    file = tmp_path / "org_clinical_patient_luad.txt.gz"
+    file.write_bytes(gzip.compress(text.encode()))
+    (tmp_path / "MANIFEST.txt").write_text("id\tfilename\n1\tx\n")
+    read = read_cases(tmp_path)
+    assert [(c.cancer_type, str(c.staged.categories)) for c in read.cases] == [("lung", "T1 N0 M0")]
+    assert read.dropped == {"case: no edition": 1, "file: not a table of cases": 1}
+    assert read.sources[0].sensitivity == "open"
+    assert [case.staged.edition for case in read_cases(file, 6).cases] == [7, 6]
+    file.write_text(text.replace("TCGA-00-0002", "MRN-17"))
+    assert read_cases(file).sources[0].sensitivity == "restricted"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("cancer_type,edition,t,n,stage\nx,7,1,0,1\n", "no column for 'm'"),
+        ("edition,t,n,m,stage\n7,1,0,0,1\n", "no column for 'cancer_type'"),
+        ("cancer_type,t,n,m,stage\nx,1,0,0,1\n", "--edition"),
+        ("cancer_type,edition,t,n,m,stage\nx,7,1,0,0,1\nx,7,1\n", "line 3"),
+        ("", "no header"),
+    ],
+)
+def test_a_bad_plain_table_is_refused_by_name(tmp_path, text, words):
+    (tmp_path / "cases.csv").write_text(text)
+    with pytest.raises(InputError, match=f"cases.csv.*{words}"):
+        read_cases(tmp_path / "cases.csv")
