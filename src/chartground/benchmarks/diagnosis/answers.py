@@ -10,7 +10,7 @@ from chartground.benchmarks.diagnosis.free_text import (
     sounds_like_disease,
 )
 from chartground.benchmarks.diagnosis.naming import NameFinder
-from chartground.benchmarks.diagnosis.phrases import Phrase, affirmed_diseases, phrases
+from chartground.benchmarks.diagnosis.phrases import Phrase, phrases
 from chartground.benchmarks.kind import Reading
 
 _IS = r"[ *']{0,4}(?:(?:for (?:this|the) \w+ |here )?(?:is|would be)\b[ *]{0,4}:?|[:=]|[ *]{0,4}\n)"
@@ -26,6 +26,8 @@ _MARKERS = [
         rf"\bfinal (?:diagnosis|answer){_IS}",
         r"(?:\A|[.!?\n:][ *'-]{0,6}|\b(?:the|my|likely|probable|primary|main|correct|best) )"
         rf"(?<!second most likely )(?<!less likely )\*?(?:diagnosis|answer){_IS}",
+        r"(?:\A|[,.;\n]|\bbut\b)(?=(?:(?!\bbut\b)[^,.;\n]){1,80} is the "
+        r"(?:most likely|final|correct) (?:diagnosis|answer)\b)",
     )
 ]
 _LEAD_IN = re.compile(
@@ -66,7 +68,7 @@ def read_choice(output: str, finder: NameFinder) -> Reading:
         choice = named[0].disease
         repeats = not all(text[naming.start - 1] == "(" for naming in named[1:])
         stops = not repeats and _END.fullmatch(text, named[-1].end)
-        if stops and _is_meant(text, choice, finder):
+        if stops and first_diagnosis(text, finder) == choice:
             return Reading("answered", choice)
     return Reading("unparsed") if named else choose_answer(text, (), ())
 
@@ -101,11 +103,3 @@ def _other_diagnosis(phrase: Phrase, *, any_name: bool) -> str | None:
     if any_name:
         return name
     return name if sounds_like_disease(name) and not is_finding(name) else None
-
-
-def _is_meant(text: str, choice: str, finder: NameFinder) -> bool:
-    """Neither denied, nor second to a diagnosis that is not on offer."""
-    first = first_diagnosis(text, finder)
-    # A choice such as "nausea and vomiting" spans two phrases, and is whole in neither.
-    spans_phrases = len(list(phrases(choice, None))) > 1 and not affirmed_diseases(text, finder)
-    return first == choice or (spans_phrases and not any(p.is_denied for p in phrases(text, None)))

@@ -10,7 +10,7 @@ from chartground.benchmarks.diagnosis.choices import is_named
 from chartground.benchmarks.diagnosis.item import DiagnosisItem
 from chartground.benchmarks.diagnosis.naming import BLANK, NameFinder
 from chartground.benchmarks.folder import Benchmark
-from chartground.benchmarks.items import SPLITS
+from chartground.benchmarks.items import SPLITS, Split
 from chartground.benchmarks.probes import Case, probe
 
 # The masks fail the audit if their probe's whole interval lies this far above chance.
@@ -52,7 +52,7 @@ def _named(
 
 def _masks(context: str) -> dict[str, float]:
     """How many blanks each section has, and how long they are. No word is seen."""
-    features = {}
+    features: dict[str, float] = {}
     for title, text in sections_of(context):
         blanks = BLANK.findall(text or title)
         place = title if text else ""
@@ -97,7 +97,7 @@ def _probe(
     )
 
 
-def _balance(splits: Mapping[str, Sequence[DiagnosisItem]], key: Key) -> Check:
+def _balance(splits: Mapping[Split, Sequence[DiagnosisItem]], key: Key) -> Check:
     counts = {split: Counter(map(key, items)) for split, items in splits.items()}
     names = sorted(set[str]().union(*counts.values()))
     listed = "; ".join(

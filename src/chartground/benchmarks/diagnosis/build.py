@@ -78,7 +78,7 @@ def build_diagnosis(
         inputs=dict(sorted((hospital.inputs | shortener.inputs | own_set).items())),
         sources=[hospital.source],
         counts={},
-        dropped={**hospital.dropped, **cohort.dropped},
+        dropped=cohort.dropped,
         coverage={"cases": count_cases(cases, disease_set), **shortener.coverage},
         cohort=cohort.flow,
         command=command_line("build", "diagnosis", **paths, **flags, **shortener.flags),

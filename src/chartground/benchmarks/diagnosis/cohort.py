@@ -28,6 +28,8 @@ from chartground.records.notes.arrival import admission_exam, first_discharge_di
 from chartground.records.notes.radiology import read_report
 
 _WORD = re.compile(r"[^\W_]")
+# Tables that are read with every admission, and that no case shows.
+_UNUSED = ("prescriptions", "procedures_icd", "patients")
 
 
 class Rule(Enum):
@@ -72,12 +74,15 @@ def choose_cohort(hospital: Hospital, diseases: DiseaseSet) -> Cohort:
     for rule in Rule:
         flow[f"with {rule.kept}"] = left = left - lost[rule]
     dropped = {f"admission: {rule.lost}": count for rule, count in lost.items()}
+    dropped |= {why: n for why, n in hospital.dropped.items() if not why.startswith(_UNUSED)}
+    dropped |= reader.unshown
     return Cohort(list(by_text.values()), flow, dropped)
 
 
 class _CaseReader:
     def __init__(self, diseases: DiseaseSet) -> None:
         self.finder = NameFinder(diseases.diseases)
+        self.unshown: Counter[str] = Counter()
         self._diseases = diseases
 
     def is_billed(self, title: str) -> bool:
@@ -102,18 +107,25 @@ class _CaseReader:
             return Rule.FIRST
         if len(affirmed_diseases(listed, self.finder)) > 1:
             return Rule.ALONE
+        reports = list(dict.fromkeys(self._reports(admission)))
         sections = {
             HISTORY: history(note.text),
             EXAM: admission_exam(note.text),
             LABS: lab_lines(map(_result, admission.labs), self._diseases.labs),
-            IMAGING: "\n".join(dict.fromkeys(self._reports(admission))),
+            IMAGING: "\n".join(reports),
         }
         if broken := self._broken_rule(sections, disease):
             return broken
+        self._count_unshown(admission, len(sections[LABS].splitlines()), len(reports))
         sections |= {title: masked_line(sections[title], self.finder) for title in (HISTORY, EXAM)}
         evidence = {"billed": titles[disease], "first_discharge_diagnosis": listed, "note": note.id}
         case = Case(admission.patient_id, admission.id, disease, sections, evidence)
         return case.masked(self.finder)
+
+    def _count_unshown(self, admission: Admission, labs: int, reports: int) -> None:
+        written = sum(note.kind == "radiology" for note in admission.notes)
+        self.unshown["labevents: a later result, or not in the set"] += len(admission.labs) - labs
+        self.unshown["radiology: another region, a repeat, or no findings"] += written - reports
 
     def _billed(self, title: str) -> list[str]:
         named = {naming.disease for naming in self.finder.names(title)}

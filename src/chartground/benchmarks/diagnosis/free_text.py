@@ -24,7 +24,7 @@ _PROSE = frozenset(
 )
 # Signs and symptoms, which an answer often recites before its diagnosis.
 _FINDING = re.compile(
-    r"\b(?:pain|fever|nausea|vomiting|diarrhea|constipation|cough|headache|tenderness|edema"
+    r"\b(?:pain|fever|nausea|vomiting|diarrhea|cough|headache|tenderness|edema"
     r"|leukocytosis|neutrophilia|anorexia|tachycardia|inflammation)\Z"
 )
 _DISEASE_WORD = re.compile(
@@ -32,7 +32,8 @@ _DISEASE_WORD = re.compile(
     r"|\b(?:disease|syndrome|disorder|infection|cancer|tumor|mass|ulcer|abscess|obstruction|colic"
     r"|failure|infarction|ischemia|perforation|rupture|torsion|hernia|cyst|pseudocyst|\w*stone"
     r"|pregnancy|volvulus|intussusception|poisoning|injury|fracture|aneurysm|dissection|bleeding"
-    r"|deficiency|insufficiency|dyspepsia|embolism|stroke|malignancy|neoplasm|flu)s?\b"
+    r"|deficiency|insufficiency|dyspepsia|embolism|stroke|malignancy|neoplasm|flu"
+    r"|illness|diverticulum)s?\b"
 )
 _UNIMPORTANT = frozenset({"the", "of", "an", "in", "at", "its"})
 _GENERIC = frozenset({"disease", "syndrome", "disorder", "infection"})

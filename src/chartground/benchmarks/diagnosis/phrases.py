@@ -25,6 +25,10 @@ _DENIAL = re.compile(
     re.IGNORECASE,
 )
 _DENIAL_ENDS = re.compile(r"\b(?<!consistent )(?<!compatible )with\b|\)|\bso\b", re.IGNORECASE)
+# In "a woman with no fever has gout", the verb ends the denial.
+_DENIED_SUBJECT = re.compile(
+    r"\b(?:no|without|history of)\b(?: (?!that\b)[\w-]+){1,4} (?:has|suggests)\b", re.IGNORECASE
+)
 _DENIAL_AFTER = re.compile(
     r"[ *)'(:—\u2013-]{0,6}(?:(?:is|are|was|were|has|have|been|can|be|seems?|appears?|very) ){0,4}"
     r"(?:unlikely|less likely|ruled out|excluded|absent|(?:is|was|does)?n't"
@@ -52,27 +56,32 @@ class Phrase(NamedTuple):
 
 def phrases(text: str, finder: NameFinder | None) -> Iterator[Phrase]:
     start, leads, carried = 0, True, False
-    for separator in (*_SEPARATOR.finditer(text), None):
+    # A name such as "head and neck cancer" or "migraine without aura" is taken whole.
+    in_names = {at for n in (finder.names(text) if finder else ()) for at in range(n.start, n.end)}
+    separators = (each for each in _SEPARATOR.finditer(text) if each.start() not in in_names)
+    blanked = "".join("x" if at in in_names else each for at, each in enumerate(text))
+    for separator in (*separators, None):
         end = separator.start() if separator else len(text)
-        piece = text[start:end]
+        piece, cues = text[start:end], blanked[start:end]
         if any(map(str.isalpha, piece)):
             diseases = tuple(
                 naming.disease
                 for naming in (finder.diagnoses(piece) if finder else ())
-                if not _is_denied(piece[max(naming.start - _REACH, 0) : naming.end], carried)
+                if not _is_denied(cues[max(naming.start - _REACH, 0) : naming.end], carried)
                 and not _DENIAL_AFTER.match(text, start + naming.end)
             )
-            denied = bool(_DENIAL_AFTER.match(text, end)) or _opens_with_denial(piece, carried)
+            denied = bool(_DENIAL_AFTER.match(text, end)) or _opens_with_denial(cues, carried)
             yield Phrase(
                 piece, leads, diseases, denied, not separator or bool(separator["sentence"])
             )
             leads = denied or bool(_INTRODUCTION.match(piece))
-            carried = _is_denied(piece, carried)
+            carried = _is_denied(cues, carried)
         if separator:
             start = separator.end()
             leads = leads or bool(separator["sentence"]) or separator[0] == ":"
             in_list = separator[0] == "," and _LIST_GOES_ON.match(text, start)
-            carried = carried and bool(separator["alternative"] or in_list)
+            heads_list = separator[0] == ":" and _DENIAL.fullmatch(piece.strip(" *"))
+            carried = carried and bool(separator["alternative"] or in_list or heads_list)
 
 
 def affirmed_diseases(text: str, finder: NameFinder) -> list[str]:
@@ -80,11 +89,11 @@ def affirmed_diseases(text: str, finder: NameFinder) -> list[str]:
 
 
 def _is_denied(before: str, carried: bool) -> bool:
-    *earlier, last = _DENIAL_ENDS.split(before)
+    *earlier, last = _DENIAL_ENDS.split(_DENIED_SUBJECT.sub("", before))
     return bool(_DENIAL.search(last)) or (carried and not earlier)
 
 
 def _opens_with_denial(piece: str, carried: bool) -> bool:
     """In "gastritis without bleeding" only the bleeding is denied."""
     head = re.split(r"(?i)(?<=\w) (?:without|with no|rather than|instead of)\b|\(", piece)[0]
-    return carried or bool(_DENIAL.search(head))
+    return carried or bool(_DENIAL.search(head) or _DENIAL_AFTER.match(piece, len(head)))

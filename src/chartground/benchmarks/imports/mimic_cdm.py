@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from chartground.benchmarks.diagnosis import case as titles
 from chartground.benchmarks.diagnosis.case import (
     Case,
@@ -20,6 +22,7 @@ from chartground.benchmarks.diagnosis.summaries import DEFAULT_BUDGET, Shortener
 from chartground.benchmarks.imports.entries import read_entries
 from chartground.benchmarks.imports.imported import Imported
 from chartground.files.errors import InputError
+from chartground.files.progress import log
 from chartground.files.provenance import Sensitivity, Source
 from chartground.files.tables import find_table, read_rows
 from chartground.models.tokens import DEFAULT_TOKENIZER
@@ -61,6 +64,11 @@ def read_mimic_cdm(
     release, diseases = _Release(_find_key(path)), abdominal_diseases()
     shortener.load(sensitivity, out, calls, device, dtype, concurrency)
     cases = shortener.shorten(list(release.cases()), diseases)
+    lacking = Counter(title for c in cases for title, text in c.sections.items() if not text)
+    for title in sorted(lacking.keys() - {titles.MICROBIOLOGY}):
+        log.warning("%d of %d cases have no %s.", lacking[title], len(cases), title.lower())
+    coverage: dict[str, JsonValue] = {"cases": count_cases(cases, diseases)}
+    coverage["cases without"] = dict(lacking)
     return Imported(
         kind="diagnosis",
         items=[case.item() for case in cases],
@@ -71,7 +79,7 @@ def read_mimic_cdm(
         | {"disease_set": diseases.model_dump(mode="json")},
         dropped=release.dropped,
         cohort={"admissions with a key": len(release.keys), "with a usable history": len(cases)},
-        coverage={"cases": count_cases(cases, diseases), **shortener.coverage},
+        coverage=coverage | shortener.coverage,
         model_errors=shortener.errors,
     )
 
