@@ -47,4 +47,5 @@ def _figures(section: Section) -> Iterator[list[Cell]]:
 def _layers(found: Diagnostics) -> Iterator[list[Cell]]:
     for arm, layers in found.layers.items():
         by_layer = zip(*(getattr(layers, name) for name in LAYER_MEASURES), strict=True)
-        yield from ([arm, layer, *values] for layer, values in enumerate(by_layer, start=1))
+        for layer, values in enumerate(by_layer, start=1):
+            yield [arm, layer, *values]

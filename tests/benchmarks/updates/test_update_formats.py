@@ -227,3 +227,10 @@ def test_bad_input_is_refused_and_writes_nothing(tmp_path, format, flags, messag
     with pytest.raises(InputError, match=message):
         build(tmp_path, format, **flags)
     assert [path.name for path in tmp_path.iterdir()] == ["events.jsonl"]
+
+
+def test_two_spellings_of_one_answer_are_one_option(tmp_path):
+    rows = [event(1, new="Caf\u00e9ine"), event(2, new="cafe\u0301ine\u00a0")]
+    item = build(tmp_path, "emq", rows).items("train")[0]
+    assert len(item.options) == 3
+    assert item.answer[0] == item.answer[1]

@@ -15,7 +15,8 @@ from chartground.evaluation.folder import Run
 from chartground.evaluation.statistics import holm
 from chartground.files.results_tables import to_csv
 from chartground.models import embeddings
-from chartground.models.interface import ModelOptions, Request
+from chartground.models.interface import ModelOptions, Reply, Request
+from chartground.models.local.engine import LocalModel
 from chartground.reports.study_csv import csv_tables
 from chartground.studies.formats import diagnostics, work
 from chartground.studies.formats.design import Design
@@ -24,6 +25,7 @@ from chartground.studies.formats.retrieval import RetrievingModel
 from chartground.studies.formats.study import run_study
 from chartground.studies.formats.work import Study
 from tests.support.events import write_rows
+from tests.support.server import ScriptedServer
 
 SMALL = {
     "budget": 9,
@@ -203,3 +205,23 @@ def test_the_command_tabulates_the_same_study(changed, study, results):
     command += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
     printed = CliRunner().invoke(app, [*command, "--table-only", "--json"])
     assert json.loads(printed.stdout) == results.model_dump(mode="json")
+
+
+def test_a_rubric_for_retention_needs_a_judge_and_gets_its_verdicts(changed, tmp_path, monkeypatch):
+    rubrics = [{"criterion": "Is kind", "points": 3}, {"criterion": "Is brief", "points": 1}]
+    row = {"prompt": [{"role": "user", "content": "Help?"}], "rubrics": rubrics}
+    talk = import_benchmark("healthbench", write_rows(tmp_path / "t.jsonl", [row]), tmp_path / "t")
+    monkeypatch.setattr(
+        LocalModel, "_reply", lambda _, request, *__: Reply(request.id, "ok", "Rest.")
+    )
+
+    def run(**flags):
+        study = changed(max_tokens=1, **flags)
+        material = replace(study.material, retention=[talk])
+        return run_study(replace(study, material=material), ["untuned"])
+
+    with pytest.raises(InputError, match="--judge"):
+        run()
+    with ScriptedServer(lambda call: "Yes" if "Is kind" in call.prompt else "No") as judge:
+        section = run(judge=judge.spec).sections[-1]
+    assert section.scores["untuned"][next(iter(section.metrics))].value == 0.75

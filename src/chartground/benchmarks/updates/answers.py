@@ -10,7 +10,8 @@ from chartground.benchmarks.updates.text import normalised
 
 BETWEEN_VIGNETTES = "; "
 _ANSWER_LINE = re.compile(r"^[ *#>]*(?:final )?answers?[ *]*:[ *]*(\S.*)$", re.I | re.M)
-_MATCH = re.compile(r"(?<![\w.])(\d)[ .:=)*>\u2013-]{1,6}\(?([A-Z])(?!\w| [a-z0-9])")
+# "1. A woman" begins a sentence, and picks no letter.
+_MATCH = re.compile(r"(?<![\w.])(\d)[ .:=)*>\u2013-]{1,6}\(?(?!A [a-z0-9])([A-Z])\b")
 
 
 def answer_line(text: str) -> str | None:

@@ -1,21 +1,25 @@
 """Comparing and finding answers, which are free text."""
 
 import re
+import unicodedata
+
+# Chinese, Japanese and Korean letters touch a phrase without being part of it.
+_LETTER = r"[^\W\u2e80-\ud7ff]"
 
 
 def normalised(text: str) -> str:
     """Signs are kept, since "< 5 mm" is not "> 5 mm"."""
-    return " ".join(text.casefold().split()).strip(" .*\"'")
+    return one_line(text).casefold().strip(" .*\"'")
 
 
-def phrase_pattern(phrase: str) -> str:
+def _phrase_pattern(phrase: str) -> str:
     """As whole words, so that "Stage II" is not found in "Stage IIB"."""
     words = normalised(phrase).split() or [phrase]
-    return r"(?<!\w)" + r"\s+".join(map(re.escape, words)) + r"(?!\w)"
+    return f"(?<!{_LETTER})" + " ".join(map(re.escape, words)) + f"(?!{_LETTER})"
 
 
 def names(text: str, phrase: str) -> bool:
-    return bool(re.search(phrase_pattern(phrase), text.casefold()))
+    return bool(re.search(_phrase_pattern(phrase), one_line(text).casefold()))
 
 
 def distinct(texts: list[str]) -> list[str]:
@@ -27,7 +31,7 @@ def distinct(texts: list[str]) -> list[str]:
 
 
 def one_line(text: str) -> str:
-    return " ".join(text.split())
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def tidy_lines(text: str) -> str:

@@ -123,7 +123,7 @@ class Material:
 
     def _test(self, name: str, whole: Benchmark, items: Sequence[Any]) -> Test:
         folder = self.out / MATERIAL / name
-        changes = {
+        changes: dict[str, Any] = {
             "counts": count_items({"test": items}),
             # Retrieval puts the events into the prompts, and so into what a judge is sent.
             "sensitivity": strictest(whole.manifest.sensitivity, self.events.sensitivity),

@@ -43,8 +43,9 @@ class Study:
         return self.material.out / ADAPTERS / arm.name if arm.format else None
 
     def judge(self, test: Test) -> str | None:
+        """In likelihood mode the model writes nothing to judge."""
         needs_one = any(info.needs_judge for info in test.part.kind.metric_info.values())
-        return self.material.design.judge if needs_one else None
+        return self.material.design.judge if needs_one and self.mode(test) == "generate" else None
 
     def mode(self, test: Test) -> Mode:
         """`--mode` is for transfer. Otherwise it is likelihood wherever there are choices."""
