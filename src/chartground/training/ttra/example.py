@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from chartground.benchmarks.folder import Benchmark
 from chartground.files.errors import InputError, first_problem
 from chartground.files.hashing import hash_value, seeded_rank
+from chartground.files.progress import log
 from chartground.models.interface import Prompt
 
 # The fields that say where an item lies, which an example need not have.
@@ -58,6 +59,8 @@ def read_example(path: Path, benchmark: Benchmark) -> Labelled:
             f"{path} is not a {kind.name} example ({first_problem(error)}). Give the fields "
             f"{', '.join(['context', *needed])}, as in the benchmark's item files."
         ) from None
+    if unknown := sorted(fields.keys() - {"context", *kind.item_type.model_fields}):
+        log.warning("%s has fields that are not used: %s.", path, ", ".join(unknown))
     example = Labelled(item, kind.prompt(item, context))
     if HeldOut(benchmark).holds(example) or _is_test_chart(context, benchmark):
         raise InputError(
@@ -77,6 +80,7 @@ def read_example(path: Path, benchmark: Benchmark) -> Labelled:
 def _read_object(path: Path) -> dict[str, Any]:
     try:
         fields = json.loads(path.read_bytes())
+        json.dumps(fields, ensure_ascii=False).encode()  # No tokenizer takes half a surrogate pair.
     except OSError as error:
         raise InputError(f"Could not read {path}: {error.strerror}. Check --example.") from None
     except (ValueError, RecursionError) as error:
@@ -92,8 +96,10 @@ def _context(path: Path, fields: dict[str, Any], benchmark: Benchmark) -> str:
         return context
     if context is None and isinstance(context_id, str) and context_id in benchmark.contexts:
         return benchmark.contexts[context_id]
+    if context is None and context_id is None and "question" in fields:
+        return ""  # The question holds the whole case.
     raise InputError(
-        f'{path} has no chart. Give its text as "context", which may be empty, or a "context_id" '
+        f'{path} has no chart. Give its text as "context", or give a "context_id" '
         f"of {benchmark.path}."
     )
 
