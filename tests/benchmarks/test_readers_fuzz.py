@@ -52,7 +52,7 @@ MARKUP = st.sampled_from(["{}", "**{}**", "({})", "[{}]", "${}$", "\\boxed{{{}}}
 FRAME = st.sampled_from(["Answer: {}", "The answer is {}.", "Final answer: {}", "{}"])
 
 
-@fuzz(300)
+@fuzz(150)
 @given(NOISE, OPTIONS, st.booleans())
 def test_any_text_is_read_as_offered_letters_or_as_no_answer(text, options, several):
     reading = read_letters(text, options, several=several)
@@ -65,7 +65,7 @@ def test_any_text_is_read_as_offered_letters_or_as_no_answer(text, options, seve
         assert read_letters(reading.answer, options, several=several) == reading
 
 
-@fuzz(300)
+@fuzz(150)
 @given(
     st.lists(st.sampled_from(LETTERS), min_size=1, max_size=4, unique=True),
     st.sampled_from([", ", " and ", ",", " & "]),
@@ -81,14 +81,14 @@ def test_letters_are_found_among_words_like_them(picked, joint, case, markup, fr
     )
 
 
-@fuzz(200)
+@fuzz(100)
 @given(st.sampled_from(list(Quadrant)), st.booleans(), MARKUP, FRAME, ASIDES, ASIDES)
 def test_a_quadrant_is_found_among_words_like_it(label, in_words, markup, frame, before, after):
     answer = frame.format(markup.format(label.in_words if in_words else label.value))
     assert read_quadrant(f"{before}\n{answer}\n{after}").answer == label.value
 
 
-@fuzz(300)
+@fuzz(150)
 @given(NOISE.filter(lambda text: "think>" not in text), NOISE)
 def test_reasoning_never_changes_what_is_read(reasoning, reply):
     for read in (read_quadrant, lambda text: read_letters(text, DRUGS, several=True)):

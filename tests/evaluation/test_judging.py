@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from chartground import InputError, compare, evaluate, report, score
+from chartground import InputError, build_staging, compare, evaluate, report, score
 from chartground.evaluation.judge_prompt import judge_prompt, quoted, read_verdict
 from chartground.models.interface import ModelUnavailable, Reply
 from tests.support.commands import chartground
@@ -165,6 +165,22 @@ def test_the_judge_meets_the_send_check_before_anything_is_asked(bench, monkeypa
     assert json.loads((run / "manifest.json").read_text())["allowed_hosts"] == ["judge.invalid"]
     with pytest.raises(InputError, match="needs no judge"):
         evaluate(toy_benchmark, "baseline:constant", run.with_name("toy-run"), judge=spec)
+
+
+def test_a_judge_is_never_given_a_run_in_which_nothing_was_written(tmp_path):
+    bench = build_staging("sample", tmp_path / "bench", max_cases=12)
+
+    def reasoned(item):
+        return f"Answer: {bench.kind.key(item)}\nThe table for this edition puts the case there."
+
+    approving = ScriptedJudge(lambda _: "yes")
+    run, scores = run_on(bench, "written", reasoned, judge=approving)
+    assert json.loads((run / "manifest.json").read_text())["mode"] == "generate"
+    assert scores.values()["rationale_accuracy"] == 1
+    picked, scores = run_on(bench, "picked", reasoned, mode="likelihood")
+    assert scores.values()["rationale_accuracy"] is None
+    with pytest.raises(InputError, match="--mode generate"):
+        score(picked, judge=approving)
 
 
 def test_a_reply_can_not_close_its_own_tags_or_end_the_turn():

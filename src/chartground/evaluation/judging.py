@@ -22,7 +22,7 @@ from chartground.files.progress import log
 from chartground.files.provenance import Sensitivity
 from chartground.files.stored import write_json
 from chartground.models.calls import Failure, StoredCalls
-from chartground.models.interface import Model, ModelOptions, ModelUnavailable
+from chartground.models.interface import Mode, Model, ModelOptions, ModelUnavailable
 from chartground.models.load import is_served, load_model
 
 _QUESTIONS_AT_ONCE = 2000
@@ -122,8 +122,17 @@ class Judge:
         return [result for result in results if isinstance(result, Failure)]
 
 
+def check_judgeable(mode: Mode | None) -> None:
+    if mode == "likelihood":
+        raise InputError(
+            "In likelihood mode the model writes nothing for --judge to grade. "
+            "Run eval with --mode generate."
+        )
+
+
 def judge_run(run: Run, judge: Judge) -> Run:
     """Make this the run's judge, and ask it. The caller holds the run's lock."""
+    check_judgeable(run.manifest.mode)
     hosts = sorted({*run.manifest.allowed_hosts, *judge.options.allow_hosts})
     manifest = run.manifest.model_copy(update={"judge": judge.name, "allowed_hosts": hosts})
     if run.manifest.judge and run.manifest.judge.identity != judge.name.identity:

@@ -7,7 +7,7 @@ from pathlib import Path
 from chartground.benchmarks.folder import Benchmark
 from chartground.evaluation.baseline import PREFIX, BaselineModel
 from chartground.evaluation.folder import Run, RunManifest, create_run, holds_run, locked
-from chartground.evaluation.judging import Judge, judge_run
+from chartground.evaluation.judging import Judge, check_judgeable, judge_run
 from chartground.evaluation.outputs import append_outputs, keep_only_results, read_outputs
 from chartground.evaluation.results import Scores
 from chartground.evaluation.resume import ResumeKey, differences, digest_split
@@ -68,6 +68,9 @@ def evaluate(
         # What the model writes can hold what its adapter has learnt.
         written = strictest(source.manifest.sensitivity, adapter_sensitivity(options.adapter))
         grader = Judge(judge, source.kind, options, written, judge_max_tokens) if judge else None
+        if grader:
+            check_judgeable(mode)
+            mode = mode or (None if str(model).startswith(PREFIX) else "generate")
         loaded, wanted = _plan(source, model, options, split, limit, mode, name)
     with ExitStack() as until_scored:
         with together():

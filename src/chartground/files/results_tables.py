@@ -48,7 +48,7 @@ def to_csv(table: Table) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     notes = " ".join(table.notes)
-    rows = [[*table.header, "notes"], *([*row, notes] for row in table.rows)]
+    rows: list[list[Cell]] = [[*table.header, "notes"], *([*row, notes] for row in table.rows)]
     writer.writerows([_csv_cell(cell) for cell in (row if notes else row[:-1])] for row in rows)
     return text.getvalue()
 

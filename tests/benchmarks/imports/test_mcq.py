@@ -35,6 +35,7 @@ def test_every_layout_gives_the_same_item(tmp_path, row):
     "text",
     [
         "Question,A,B,C,D,Answer\nWhich?,Rest,Fluids,Surgery,,B\n",
+        "My questions\nquestion;A;B;C;answer\nWhich?;Rest;Fluids;Surgery;B\n",
         "question,options,answer\nWhich?,\"['Rest', 'Fluids', 'Surgery']\",Fluids\n",
     ],
 )

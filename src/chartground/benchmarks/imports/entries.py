@@ -12,7 +12,7 @@ from typing import Any
 
 from chartground.files.errors import InputError
 from chartground.files.tables.finding import list_folder
-from chartground.files.tables.layout import column_name, find_layout
+from chartground.files.tables.layout import Layout, column_name, find_layout
 from chartground.files.tables.rows import delimited_rows
 from chartground.files.tables.text import is_parquet, open_bytes, whole_file_encoding
 
@@ -81,8 +81,10 @@ def data_files(path: Path) -> list[Path]:
     return found
 
 
-def read_entries(path: Path, columns: Sequence[str] = ()) -> Iterator[Entry]:
-    """Every row of one file. `columns` that a CSV file must have help to find its header."""
+def read_entries(
+    path: Path, columns: Sequence[str] = (), *, any_of: Sequence[str] = ()
+) -> Iterator[Entry]:
+    """Every row of one file. A CSV file's header has all of `columns`, or else one of `any_of`."""
     if is_parquet(path):
         return _parquet_entries(path)
     encoding = whole_file_encoding(path)
@@ -92,10 +94,17 @@ def read_entries(path: Path, columns: Sequence[str] = ()) -> Iterator[Entry]:
         raise InputError(f"{path} is empty. Download or copy it again.")
     if start.startswith(("{", "[")) or re.search(r"json[l]?(\.gz)?$", path.name.lower()):
         return _json_entries(path, encoding)
-    layout = find_layout(path, encoding, columns)
+    layout = _layout(path, encoding, columns, any_of)
     named = [name for name in layout.header if name and name not in columns]
     rows = delimited_rows(path, encoding, layout, columns, named)
     return (Entry(f"{path}, line {row.line}", row.cells) for row in rows)
+
+
+def _layout(path: Path, encoding: str, columns: Sequence[str], any_of: Sequence[str]) -> Layout:
+    for name in any_of:
+        with suppress(InputError):
+            return find_layout(path, encoding, [name])
+    return find_layout(path, encoding, columns or any_of[:1])
 
 
 def _json_entries(path: Path, encoding: str) -> Iterator[Entry]:

@@ -13,12 +13,13 @@ from chartground.files.errors import first_problem
 from chartground.files.hashing import hash_value
 from chartground.files.provenance import Source
 
+_CONVERSATION = ("prompt", "conversation")
 _THEME = "theme:"
 
 
 def read_healthbench(path: Path) -> Imported:
     files = data_files(path)
-    entries = [entry for file in files for entry in read_entries(file)]
+    entries = [entry for file in files for entry in read_entries(file, any_of=_CONVERSATION)]
     items, contexts = [], []
     for entry in entries:
         turns, rubric = _turns(entry), _rubric(entry)
@@ -54,7 +55,7 @@ def read_healthbench(path: Path) -> Imported:
 
 
 def _turns(entry: Entry) -> list[Turn]:
-    value = entry.nested("prompt", "conversation")
+    value = entry.nested(*_CONVERSATION)
     messages = value.get("messages") if isinstance(value, dict) else value
     turns = []
     for number, message in enumerate(_objects(entry, messages, "the conversation"), start=1):

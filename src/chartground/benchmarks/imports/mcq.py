@@ -35,15 +35,20 @@ class Asked(NamedTuple):
 
 def read_mcq(path: Path) -> Imported:
     source = Source(role="questions", name=path.resolve().name, licence="as its owner states")
-    return read_choice_set(path, _asked, source)
+    return read_choice_set(path, _asked, source, ("question", "sent1", "data"))
 
 
 def read_choice_set(
-    path: Path, asked: Callable[[Entry, Sequence[str]], Asked], source: Source
+    path: Path,
+    asked: Callable[[Entry, Sequence[str]], Asked],
+    source: Source,
+    leading: Sequence[str],
 ) -> Imported:
-    """`asked` takes a row and its options."""
+    """`asked` takes a row and its options. A table's header has one of the `leading` columns."""
     files = data_files(path)
-    rows = [(_unwrapped(entry), file) for file in files for entry in read_entries(file)]
+    rows = [
+        (_unwrapped(entry), file) for file in files for entry in read_entries(file, any_of=leading)
+    ]
     offered = [(entry, read_options(entry)) for entry, _ in rows]
     first = first_number(offered)
     items, contexts = [], []

@@ -13,7 +13,7 @@ _QUESTION = "By the current guideline, which is the most appropriate next step f
 
 
 def read_medguide(path: Path) -> Imported:
-    return read_choice_set(path, _asked, _SOURCE)
+    return read_choice_set(path, _asked, _SOURCE, ("profile",))
 
 
 def _asked(entry: Entry, options: Sequence[str]) -> Asked:

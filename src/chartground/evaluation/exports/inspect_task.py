@@ -129,8 +129,10 @@ def reader() -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
         kind = _kind(state.metadata)
         item = kind.item_type.model_validate(state.metadata["item"])
-        outcome, answer = grade(kind, item, state.output.completion, _status(state.output))
-        tally = kind.output_tally(item, state.output.completion, answer).tolist()
+        status = _status(state.output)
+        output = state.output.completion if status == "ok" else ""
+        outcome, answer = grade(kind, item, output, status)
+        tally = kind.output_tally(item, output, answer).tolist()
         recipe = {name: state.metadata[name] for name in ("kind", "settings", "variants")}
         return Score(
             value=CORRECT if answer is not None and kind.is_right(item, answer) else INCORRECT,
