@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import pytest
 
@@ -125,3 +126,21 @@ def test_a_bad_plain_table_is_refused_by_name(tmp_path, text, words):
     (tmp_path / "cases.csv").write_text(text)
     with pytest.raises(InputError, match=f"cases.csv.*{words}"):
         read_cases(tmp_path / "cases.csv")
+
+
+def test_sizes_keep_their_unit_and_one_that_is_not_understood_is_counted(tmp_path):
+    sizes = ["5.5", "5,5", "55 mm", "5.5cm", "5.5E+00", "999", "about five"]
+    rows = [f'x,7,1,0,0,1,"{size}"' for size in sizes]
+    file = tmp_path / "cases.csv"
+    file.write_text("\n".join(["cancer_type,edition,t,n,m,stage,size_cm", *rows]))
+    read = read_cases(file)
+    assert [case.facts.size for case in read.cases] == ["55"] * 5 + ["", ""]
+    assert read.unread == {"size": 1}
+
+
+def test_json_lines_give_the_same_case_as_csv(tmp_path):
+    row = {"cancer_type": "x", "edition": 7, "T": "pT1", "N": 0, "M": 0, "stage": "3B", "age": 50}
+    (tmp_path / "a.jsonl").write_text(json.dumps(row))
+    (tmp_path / "b.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}")
+    first, second = read_cases(tmp_path).cases
+    assert first == second

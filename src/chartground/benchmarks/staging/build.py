@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import JsonValue
 
 from chartground.benchmarks.folder import Benchmark, BenchmarkManifest
-from chartground.benchmarks.items import SPLITS
+from chartground.benchmarks.items import SPLITS, Context
 from chartground.benchmarks.publishing import command_line, publish_benchmark
 from chartground.benchmarks.splits import format_ratios, parse_ratios, split_patients
 from chartground.benchmarks.staging.balance import choose_hidden, spread_over_cells
@@ -25,6 +25,7 @@ from chartground.benchmarks.staging.unchecked import keys_by_agreement
 from chartground.files.errors import InputError
 from chartground.files.folders import check_destination
 from chartground.files.hashing import hash_value
+from chartground.files.progress import log
 from chartground.files.provenance import strictest
 
 Given = TypeVar("Given")
@@ -60,11 +61,7 @@ def build_staging(
         read.dropped["case: over --max-cases"] = len(keyed) - max_cases
         keyed = spread_over_cells(keyed, max_cases, seed)
         cohort["within --max-cases"] = len(keyed)
-    system = opened.system if opened else REAL_SYSTEM
-    made = [make_item(case, hidden, system) for case, hidden in choose_hidden(keyed, seed)]
-    read.dropped["case: its answer is too common"] = len(keyed) - len(made)
-    items = list({item.id: item for item, _ in made}.values())
-    read.dropped["case: repeats another row"] += len(made) - len(items)
+    items, contexts = _itemise(keyed, opened.system if opened else REAL_SYSTEM, seed, read.dropped)
     cohort["after balancing the keys"] = len(items)
     if not items:
         raise _nothing_usable(cases, read, opened)
@@ -80,14 +77,13 @@ def build_staging(
         sources=sources,
         counts={},
         dropped=read.dropped,
-        coverage=_coverage(items),
+        coverage=_coverage(items, read),
         cohort=cohort,
         command=command_line(
             "build", "staging", cases=cases, tables=tables, no_rekey=not rekey, **flags
         ),
     )
     splits = {split: [i for i in items if assigned[i.patient_id] == split] for split in SPLITS}
-    contexts = (context for _, context in made)
     return publish_benchmark(out, manifest, splits, contexts, overwrite=overwrite)
 
 
@@ -112,6 +108,8 @@ def _check_out(out: Path, inputs: Iterable[str | Path], overwrite: bool) -> None
 
 
 def _key(read: Cases, tables: Tables | None, rekey: bool, cohort: dict[str, int]) -> list[Keyed]:
+    for fact, count in sorted(read.unread.items()):
+        log.warning("The %s of %d cases was not understood, and is left out.", fact, count)
     cases = list(_distinct(read))
     cohort["distinct"] = len(cases)
     if tables is None:
@@ -146,6 +144,16 @@ def _usable(
     return keyed
 
 
+def _itemise(
+    keyed: Sequence[Keyed], system: str, seed: int, dropped: Counter[str]
+) -> tuple[list[StagingItem], list[Context]]:
+    made = [make_item(case, hidden, system) for case, hidden in choose_hidden(keyed, seed)]
+    dropped["case: its answer is too common"] = len(keyed) - len(made)
+    items = list({item.id: item for item, _ in made}.values())
+    dropped["case: repeats another row"] += len(made) - len(items)
+    return items, [context for _, context in made]
+
+
 def _nothing_usable(cases: str | Path, read: Cases, tables: Tables | None) -> InputError:
     reasons = [f"{why.removeprefix('case: ')}: {n}" for why, n in read.dropped.most_common() if n]
     editions = " and ".join(map(str, tables.editions)) if tables else ""
@@ -156,7 +164,7 @@ def _nothing_usable(cases: str | Path, read: Cases, tables: Tables | None) -> In
     )
 
 
-def _coverage(items: Sequence[StagingItem]) -> dict[str, JsonValue]:
+def _coverage(items: Sequence[StagingItem], read: Cases) -> dict[str, JsonValue]:
     def counts(values: Iterable[str | None]) -> dict[str, JsonValue]:
         return dict(sorted(Counter(map(str, values)).items()))
 
@@ -167,4 +175,5 @@ def _coverage(items: Sequence[StagingItem]) -> dict[str, JsonValue]:
         "guidance": counts(item.guidance for item in items),
         "rekeyed": sum(item.rekeyed for item in items),
         "cells": len({item.cell for item in items}),
+        "values_not_understood": counts(read.unread.elements()),
     }

@@ -19,6 +19,8 @@ _CODED = {"extension": "Extension", "nodes": "Regional nodes", "mets": "Distant 
 _OPEN_GRADES = ("1", "2", "3", "9")
 _NODES_EVALUATED = {"pathologic": PATHOLOGIC["nodes_eval"], "clinical": "0"}
 _OLDEST = "120"
+# The tables count PSA in tenths, up to this.
+_HIGHEST_PSA = 980
 _REFERS_TO_CODES = re.compile(
     r"obsolete|see (?:note|code)|\b\d{2,3}\)? ?\+|\+ ?\(?(?:any|\d)", re.I
 )
@@ -91,7 +93,7 @@ def _factors(facts: Facts) -> Factors:
         "site": [facts.site],
         "hist": [facts.histology],
         "grade": [facts.grade] if facts.grade else _OPEN_GRADES,
-        "psa": [facts.psa and f"{int(10 * float(facts.psa) + 1e-6):03}"],
+        "psa": [facts.psa and f"{min(int(10 * float(facts.psa) + 1e-6), _HIGHEST_PSA):03}"],
         "gleason": [_padded(facts.gleason, 3)],
         "s": [facts.serum],
         "nodes_eval": [_NODES_EVALUATED.get(facts.basis, "")],

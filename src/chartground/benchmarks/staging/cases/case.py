@@ -56,6 +56,8 @@ class Cases:
     cases: list[Case] = field(default_factory=list)
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
+    # Cases that go without a fact, as its value was not understood.
+    unread: Counter[str] = field(default_factory=Counter)
     sources: list[Source] = field(default_factory=list)
     inputs: dict[str, str] = field(default_factory=dict)
 

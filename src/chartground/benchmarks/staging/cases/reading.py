@@ -17,7 +17,7 @@ from chartground.benchmarks.staging.cases.seer_dictionary import (
     dictionary_of,
     read_dictionary,
 )
-from chartground.benchmarks.staging.cases.values import read_case
+from chartground.benchmarks.staging.cases.values import read_case, unread_values
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_file
 from chartground.files.progress import log
@@ -76,9 +76,12 @@ def _read_file(file: Path, columns: Columns, edition: int | None, found: Cases) 
             origin = "plain"
         found.rows += 1
         try:
-            found.cases.append(read_case(row.cells, columns, cohort[1] if cohort else "", edition))
+            case = read_case(row.cells, columns, cohort[1] if cohort else "", edition)
         except Unusable as unusable:
             found.dropped[f"case: {unusable}"] += 1
+        else:
+            found.cases.append(case)
+            found.unread.update(unread_values(row.cells, columns, case.facts))
     if _SOURCES[origin] not in found.sources:
         found.sources.append(_SOURCES[origin])
     read = filter(None, (file, dictionary_of(file)))

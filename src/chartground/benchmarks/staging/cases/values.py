@@ -1,6 +1,7 @@
 """From one row's cells to a case."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
@@ -19,6 +20,8 @@ _MISSING = re.compile(
     r"\[.*\]|blank\(s\)|'?-+|\.|n/?a|nan|null|unk(?:nown)?\b.*|not (?:reported|applicable).*", re.I
 )
 _GRADES = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
+_SIZE_UNITS = {"size": "mm", "later_size": "mm", "size_cm": "cm"}
+_MEASURES = ("age", "grade", "psa", "gleason", "nodes_positive", "nodes_examined")
 _LARGEST_SIZE_MM, _MOST_NODES = 988, 89
 
 
@@ -40,6 +43,14 @@ def read_case(
         raise Unusable("no cancer type")
     earlier = next((each for each in recorded if each.edition == latest.edition - 1), None)
     return Case(given.get("patient_id", ""), cancer_type, latest, facts, earlier)
+
+
+def unread_values(cells: Mapping[str, str], columns: Columns, facts: Facts) -> list[str]:
+    """The facts that the row gives in a form that was not understood. A bare number is a code."""
+    fact_of = {name: name for name in _MEASURES} | dict.fromkeys(_SIZE_UNITS, "size")
+    texts = {key: _text(cells[name]) for key, name in columns.fields.items() if key in fact_of}
+    given = {fact_of[key] for key, text in texts.items() if text and not text.isdigit()}
+    return sorted(fact for fact in given if not getattr(facts, fact))
 
 
 def _text(cell: str) -> str:
@@ -85,8 +96,7 @@ def _facts(given: Mapping[str, str], columns: Columns) -> Facts:
 
     site, site_name = _coded(value("site"), r"C?(\d\d)\.?(\d)|(\d)(\d)")
     histology, histology_name = _coded(value("histology"), r"([89]\d{3})(?:/\d)?")
-    sizes = (_number(value(key), 1, _LARGEST_SIZE_MM) for key in ("size", "later_size"))
-    centimetres = _number(value("size_cm"), 0.01, _LARGEST_SIZE_MM / 10)
+    sizes = (_size(value(key), unit) for key, unit in _SIZE_UNITS.items())
     return Facts(
         age=_age(value("age")),
         sex={"f": "female", "m": "male"}.get(value("sex")[:1].lower(), ""),
@@ -95,11 +105,11 @@ def _facts(given: Mapping[str, str], columns: Columns) -> Facts:
         histology=histology,
         histology_name=histology_name or value("histology_name"),
         grade=_grade(value("grade")) or _grade(value("summary_grade")),
-        psa=_number(value("psa"), 0.1, 98),
+        psa=_number(value("psa").lower().removesuffix("ng/ml"), 0.1, 980),
         gleason=_number(value("gleason").lower().removeprefix("gleason score "), 2, 10),
         serum=value("serum").upper() if re.fullmatch("[Ss][0-3]", value("serum")) else "",
         basis=_basis(value("basis"), columns),
-        size=next(filter(None, sizes), centimetres and f"{10 * float(centimetres):g}"),
+        size=next(filter(None, sizes), ""),
         extension=_code_or_words(value("extension"), 3),
         nodes=_code_or_words(value("nodes"), 3),
         mets=_code_or_words(value("mets"), 2),
@@ -119,9 +129,19 @@ def _coded(text: str, code: str) -> tuple[str, str]:
 
 def _number(text: str, lowest: float, highest: float) -> str:
     """Registries use the numbers above a field's range as codes, such as 999 for unknown."""
-    match = re.fullmatch(r"(\d{1,4}(?:[.,]\d{1,2})?) ?(?:mm|ng/ml)?", text, re.IGNORECASE)
-    number = float(match[1].replace(",", ".")) if match else -1
+    digits = unicodedata.normalize("NFKC", text).strip()
+    is_number = re.fullmatch(r"\d+(?:,\d\d?|\.\d+)?(?:[eE][+-]?\d\d?)?", digits)
+    number = float(digits.replace(",", ".")) if is_number else -1
     return f"{number:g}" if lowest <= number <= highest else ""
+
+
+def _size(text: str, unit: str) -> str:
+    """In millimetres. A unit in the cell wins over the column's."""
+    if text.lower().endswith(("mm", "cm")):
+        text, unit = text[:-2], text[-2:].lower()
+    scale = 10 if unit == "cm" else 1
+    number = _number(text, 0.1 / scale, _LARGEST_SIZE_MM / scale)
+    return number and f"{scale * float(number):g}"
 
 
 def _age(text: str) -> str:
