@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from chartground.benchmarks.bootstrap import resampled_totals
 
@@ -43,7 +44,9 @@ def probe_parts(
     """A `probe` for each part of the key, such as the truth that a quadrant implies."""
     folds = [(train, test)] if train else _halves(test)
     scored = [case for _, cases in folds for case in cases]
-    guessed = [_guess(fitted, cases, parts.values()) for fitted, cases in folds]
+    # The fits are so small that more threads make them several times slower.
+    with threadpool_limits(limits=1):
+        guessed = [_guess(fitted, cases, parts.values()) for fitted, cases in folds]
     return {
         name: _score(scored, [guess for fold in guesses for guess in fold], part)
         for (name, part), *guesses in zip(parts.items(), *guessed, strict=True)
@@ -89,7 +92,7 @@ def _guess(
         if len(set(keys)) < 2:
             guesses.append([keys[0]] * len(cases))
             continue
-        model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=2000)
+        model = LogisticRegression(C=_INVERSE_PENALTY, solver="newton-cg")
         model.fit(known[list(rows)], keys, sample_weight=list(weights.values()))
         guesses.append(model.predict(unknown).tolist())
     return guesses
