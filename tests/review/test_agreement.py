@@ -101,6 +101,18 @@ def test_the_new_benchmark_lacks_the_rejected_and_its_card_makes_it_again(panel,
         review("new", "--labels", *files)
 
 
+def test_items_that_look_the_same_are_counted_once_and_removed_together(toy_benchmark, tmp_path):
+    (ref, item), *_ = items_by_ref(toy_benchmark, ["test"]).items()
+    twin = type(item).create(**item.model_dump(exclude={"id"}) | {"admission_id": "another"})
+    with (toy_benchmark / "test.jsonl").open("a") as file:
+        file.write(twin.model_dump_json())
+    wrong = {ref: {"answer": "Q2" if item.label == "Q1" else "Q1"}}
+    labels = write_labels(tmp_path / "Ann.json", toy_benchmark, wrong)
+    result = json.loads(review(toy_benchmark, "--labels", labels, "--json"))
+    assert result["with_key"][0]["n"] == 1
+    assert {each["id"] for each in result["disputed"] if each["rejected"]} == {item.id, twin.id}
+
+
 def test_nothing_that_the_review_rests_on_is_overwritten(panel, tmp_path):
     folder, files, *_ = panel
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.json*")}

@@ -55,7 +55,9 @@ def test_flags_choose_the_sample_and_a_stranger_s_file_is_left_alone(folder, tmp
 
     assert drawn("--size", 8) == drawn("--size", 8, "--seed", 0) != drawn("--size", 8, "--seed", 1)
     assert [len(drawn("--split", split)) for split in ("train", "test", "all")] == [8, 40, 48]
+    (folder / "train.jsonl").unlink()
     for flags, words in [
+        (("--out", tmp_path / "page.html"), "Could not read .*train.jsonl"),
         (("--out", tmp_path / "page.html", "--split", "validation"), "no items in --split"),
         (("--out", folder / "test.jsonl"), "left alone"),
         (("--out", tmp_path / "page.html", "--drop", "any"), "--drop needs --labels"),

@@ -28,7 +28,7 @@ def review(
     ] = None,
     split: Annotated[
         Literal["train", "validation", "test", "all"] | None,
-        typer.Option(help="Where the sample is drawn. [default: test, or all if it is empty]"),
+        typer.Option(help="Where the sample is drawn. [default: test; all for training items]"),
     ] = None,
     size: Annotated[int | None, typer.Option(min=1, help="Items to draw. [default: 200]")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Picks the sample. [default: 0]")] = None,

@@ -52,13 +52,15 @@ def assess(
     if unknown := set(keep) - {item.id for item in disputed}:
         raise InputError(f"--keep {min(unknown)} is not the id of a disputed item. Check the id.")
     disputed.sort(key=lambda item: (not item.rejected, item.id))
+    # One answer counts once, however many items look the same.
+    asked = list({(case.posed.question.ref, case.key): case for case in cases}.values())
     return Review(
         kind=kind.name,
         sensitivity=benchmark.manifest.sensitivity,
         n=sum(any(vote.label.is_judged for vote in case.votes.values()) for case in cases),
-        reviewers=[_reviewer(name, cases) for name in labels],
-        with_key=[_agreement(kind, cases, name, None) for name in labels],
-        between_reviewers=[_agreement(kind, cases, *pair) for pair in combinations(labels, 2)],
+        reviewers=[_reviewer(name, asked) for name in labels],
+        with_key=[_agreement(kind, asked, name, None) for name in labels],
+        between_reviewers=[_agreement(kind, asked, *pair) for pair in combinations(labels, 2)],
         drop=drop,
         disputed=disputed,
         remarked=[item for item in items if _is_only_remarked(item.opinions)],

@@ -1,5 +1,6 @@
 """Items as a reviewer sees them, and the sample that they get."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -10,8 +11,9 @@ from chartground.benchmarks.folder import CONTEXTS, Benchmark
 from chartground.benchmarks.items import SPLITS, Item
 from chartground.benchmarks.kind import Kind
 from chartground.files.errors import InputError
-from chartground.files.hashing import hash_file, hash_value, seeded_rank
+from chartground.files.hashing import hash_value, seeded_rank
 from chartground.files.progress import log
+from chartground.files.stored import open_stored
 
 # One option, any number of them, a typed answer, or a verdict where there is no key to give.
 Task = Literal["one", "several", "text", "verdict"]
@@ -42,8 +44,11 @@ class Posed(NamedTuple):
 
 def fingerprint(benchmark: Benchmark) -> str:
     """Changes with any item or chart, but not with the folder's place or its card."""
-    names = [CONTEXTS, *(f"{split}.jsonl" for split in SPLITS)]
-    return hash_value([hash_file(benchmark.path / name) for name in names])
+    hashes = []
+    for name in (CONTEXTS, *(f"{split}.jsonl" for split in SPLITS)):
+        with open_stored(benchmark.path / name) as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return hash_value(hashes)
 
 
 def pose(benchmark: Benchmark, splits: Iterable[str]) -> dict[str, list[Posed]]:
@@ -58,11 +63,10 @@ def pose(benchmark: Benchmark, splits: Iterable[str]) -> dict[str, list[Posed]]:
 
 def _question(kind: Kind[Any], item: Item, chart: str) -> Question:
     explanation = kind.explain(item, chart)
-    shown = {"chart": item.context_id, "text": explanation.question}
+    shown: dict[str, Any] = {"chart": item.context_id, "text": explanation.question}
     if not kind.comparable_answers:
-        return Question(
-            **shown, task="verdict", reply=kind.key(item), details=list(explanation.evidence)
-        )
+        details = list(dict.fromkeys(explanation.evidence))
+        return Question(**shown, task="verdict", reply=kind.key(item), details=details)
     options = list(kind.options(item).items())
     task: Task = "text" if not options else "several" if kind.several_answers else "one"
     return Question(**shown, task=task, options=options)
@@ -89,7 +93,9 @@ def draw_sample(benchmark: Benchmark, split: str | None, size: int, seed: int) -
 
 def _chosen_splits(benchmark: Benchmark, split: str | None) -> Sequence[str]:
     if split is None:
-        return ["test"] if benchmark.manifest.counts.get("test") else SPLITS
+        # Items with no key to give may be for training, where train matters most.
+        is_exam = benchmark.kind.comparable_answers and benchmark.manifest.counts.get("test")
+        return ["test"] if is_exam else SPLITS
     return SPLITS if split == "all" else [split]
 
 

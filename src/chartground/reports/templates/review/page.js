@@ -97,7 +97,7 @@ function optionButton([name, text], index) {
 
 // Headings are found by their shape alone, so that bold type says nothing about the answer.
 function chartNodes(text) {
-  const parts = text.split(/^([A-Z][^\n:.]{1,50}:)(?=\r?$)/m);
+  const parts = text.split(/^([A-Z][^\n.(]{1,45}?:)(?=\s|$)/m);
   return parts.map((part, index) => (index % 2 ? make("strong", part) : part));
 }
 
