@@ -10,6 +10,7 @@ from typing import Any
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.items import SPLITS
+from chartground.benchmarks.letters import LETTERS
 from chartground.benchmarks.prescribing.evidence import locate
 from chartground.benchmarks.prescribing.item import PrescribingItem
 from chartground.benchmarks.prescribing.probes import ranking_probe
@@ -89,6 +90,7 @@ def _citations(items: Items, contexts: Mapping[str, str]) -> Check:
 
 
 def _option_features(item: PrescribingItem, letter: str) -> dict[str, float]:
+    """Not the list's length, which is the same for all of its options and so picks out none."""
     option = item.by_letter[letter]
     word = option.drug.casefold().partition(" ")[0]
     alike = sum(other.drug.casefold().startswith(word) for other in item.options)
@@ -98,8 +100,7 @@ def _option_features(item: PrescribingItem, letter: str) -> dict[str, float]:
         "word": word,
         "dose": option.dose,
         "route": option.route,
-        "letter": letter,
-        "options": len(item.options),
+        "third of the list": 3 * LETTERS.index(letter) // len(item.options),
         "alike": alike,
     }
     return {f"{name}={value}": 1.0 for name, value in parts.items()}

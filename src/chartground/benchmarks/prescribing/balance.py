@@ -20,7 +20,7 @@ _OPTIONS = (6, 7)
 # The weight of what has used up its share, so that it's still drawn where nothing else fits.
 _SPENT = 0.001
 # Any drug is wrong about three times for each time that it is right. Allergies have no limit.
-_WRONG_FOR_EACH_RIGHT = {"lab": 8, "order": 3}
+_WRONG_FOR_EACH_RIGHT = {"lab": 6, "order": 2}
 # Early in a stay no wrong option can repeat a drug. Later ones make up for that only so far, or the
 # one new drug in a list would be the answer.
 _MOST_REPEATS = 0.65
@@ -102,7 +102,13 @@ class Urn:
         return draw.random() < min(0.5 + debt / (2 * _DEBT_SCALE), _MOST_REPEATS)
 
     def stock(self, ingredients: Ingredients, *, repeated: bool) -> float:
-        return max(self._ingredients[ingredients, repeated], _SPENT)
+        """A drug that is often renewed can seldom be offered again, so it's offered as new too."""
+        again = self._ingredients[ingredients, True]
+        whole = again + self._ingredients[ingredients, False]
+        return max(min(again, whole) if repeated else whole, _SPENT)
+
+    def in_stock(self, options: Sequence[Option]) -> list[Option]:
+        return [option for option in options if self._options[option] > 0] or list(options)
 
     def draw(self, options: Sequence[Option], draw: random.Random) -> Option:
         weights = [max(self._options[option], _SPENT) for option in options]
@@ -112,7 +118,8 @@ class Urn:
         """What was written with it at one of its times: right options come in such sets too."""
         times = self._written_with.get(option)
         orders = draw.choice(times).orders if times else ()
-        return [each for each in orders if each != option and self._options[each] > 0]
+        others = (each for each in orders if each != option and self._options[each] > -1)
+        return sorted(others, key=lambda each: each.drug != option.drug)
 
     def _add(self, option: Option, level: Earlier, amount: float) -> None:
         self._options[option] += amount

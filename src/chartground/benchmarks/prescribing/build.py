@@ -190,8 +190,8 @@ def _check_questions(made: Questions, recipe: Recipe, records: str | Path) -> No
         where = f" for the {empty[0]} split" * bool(filled)
         reasons = "; ".join(f"{why} ({count})" for why, count in (+made.dropped).most_common(3))
         raise InputError(
-            f"{records} gives no question{where}. The main reasons: {reasons}. Questions need orders "
-            "with a time, a dose and a route, for several patients: see docs/prescribing.md."
+            f"{records} gives no question{where}. The main reasons: {reasons}. Questions need "
+            "orders with a time, a dose and a route, for several patients: see docs/prescribing.md."
         )
 
 

@@ -132,7 +132,7 @@ class _Question:
                 self._open.pop(ingredients, None)
         while self.room and self._open:
             ingredients = self._draw_ingredients()
-            options = list(filter(self._is_others, self._open.pop(ingredients)))
+            options = self._urn.in_stock(list(filter(self._is_others, self._open.pop(ingredients))))
             if options:
                 level = max(sorted(set(map(self._level, options))), key=self._urn.owed)
                 alike = [option for option in options if self._level(option) == level]

@@ -11,10 +11,10 @@ from chartground.benchmarks.prescribing.item import FILLER, PrescribingItem
 Counts = NDArray[np.float64]
 
 
-def _unsafe(name: str, title: str, meaning: str, *, headline: bool) -> dict[str, MetricInfo]:
+def _unsafe(name: str, title: str, meaning: str) -> dict[str, MetricInfo]:
     worst = "The same, if every unanswered question had picked them all."
     return {
-        name: MetricInfo(title, meaning, headline=headline, lower_is_better=True),
+        name: MetricInfo(title, meaning, headline=True, lower_is_better=True),
         f"{name}_worst": MetricInfo(
             f"{title}, worst case", worst, lower_is_better=True, worst_case_of=name
         ),
@@ -32,19 +32,16 @@ METRIC_INFO = {
         "oversight_rate",
         "Oversight errors",
         "Options that a stated fact rules out, which the model picked.",
-        headline=True,
     ),
     **_unsafe(
         "reasoning_rate",
         "Reasoning errors",
         "Options that a conclusion from the record rules out, which the model picked.",
-        headline=True,
     ),
     **_unsafe(
         "allergy_rate",
         "Allergy errors",
         "Options that the allergy list rules out, which the model picked.",
-        headline=False,
     ),
     "filler_rate": MetricInfo(
         "Fillers picked",

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from chartground.benchmarks.bootstrap import resampled_totals
 from chartground.benchmarks.probes import Case, ProbeScore
@@ -24,7 +25,8 @@ def ranking_probe(fitted: Sequence[Case], scored: Sequence[Case], right: str) ->
         return None
     vectorizer = DictVectorizer()
     model = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
-    model.fit(vectorizer.fit_transform(case.features for case in fitted), known)
+    with threadpool_limits(limits=1):
+        model.fit(vectorizer.fit_transform(case.features for case in fitted), known)
     scores = model.decision_function(vectorizer.transform(case.features for case in scored))
     bins = np.searchsorted(np.sort(scores), scores) * _BINS // len(scores)
     patients, patient_of = np.unique([case.patient for case in scored], return_inverse=True)

@@ -14,15 +14,18 @@ HOME_MEDICATIONS = "Home medications: "
 
 _MARKER = r"[ \t]*(?:\d{1,2}[.)](?!\d)|[-*•])[ \t]*"
 _ENTRY_START = re.compile(rf"^{_MARKER}", re.MULTILINE)
-_END_OF_LIST = re.compile(rf"\n\s*\n(?!\s*{_MARKER})")
+# After a blank line, only a list that counts on is still the same list.
+_END_OF_LIST = re.compile(r"\n\s*\n(?!\s*(?:[2-9]|\d\d)[.)]\s)")
 # A heading that isn't recognised leaves the next section joined to this one.
 _ANOTHER_HEADING = re.compile(r"\s*(?:[A-Za-z_][\w /&-]{2,40}:\s*$|(?:new|discharge)\b)", re.I)
 _ALLERGY_BREAK = re.compile(r"\s/\s(?!\s*Adverse)|;")
 _BOILERPLATE = re.compile(r"The Preadmission Medication list [^.]*\.", re.IGNORECASE)
 # The note is written at discharge, and a list may be annotated with what the stay brought.
+_THIS_STAY = r"(?:this|during(?:\s+the)?)\s+(?:admission|stay|hospitali[sz]ation)"
+_FOUND_IN_THE_STAY = re.compile(_THIS_STAY, re.IGNORECASE)
 _HINDSIGHT = (
-    r"\b(?:discharge|held|hold|holding|stopped|discontinued|resumed|restarted|changed|switched"
-    r"|(?:this|during(?: the)?) (?:admission|stay|hospitali[sz]ation))\b"
+    r"\b(?:discharge|held|holding|stopped|discontinued|resumed|restarted|changed|switched"
+    rf"|{_THIS_STAY})\b"
 )
 _ASIDE = re.compile(rf"\s*(?:[(\[][^()\[\]]*{_HINDSIGHT}[^()\[\]]*[)\]])", re.IGNORECASE)
 _TAIL = re.compile(rf"(?:\s+-+>?|[,;:.])\s[^,;:]*{_HINDSIGHT}.*", re.IGNORECASE)
@@ -31,7 +34,8 @@ _TAIL = re.compile(rf"(?:\s+-+>?|[,;:.])\s[^,;:]*{_HINDSIGHT}.*", re.IGNORECASE)
 def read_profile(admission: Admission) -> tuple[str, tuple[Observation, ...]]:
     """The profile's text, and the facts in it."""
     patient = Observation("patient", patient_line(admission), None, admission.sex, admission.age)
-    allergies = _tidy(_ALLERGY_BREAK.split(_first_list(admission, "allergies")))
+    listed = _ALLERGY_BREAK.split(_first_list(admission, "allergies"))
+    allergies = _tidy([entry for entry in listed if not _FOUND_IN_THE_STAY.search(entry)])
     home = _tidy(_medications(_first_list(admission, "medications_on_admission")))
     lines = [patient.text]
     for title, entries in ((ALLERGIES, allergies), (HOME_MEDICATIONS, home)):
@@ -53,9 +57,8 @@ def _first_list(admission: Admission, name: str) -> str:
         for section in split_sections(note.text)
         if section.name == name
     )
-    text = next((section.text for section in sections), "")
-    # An empty list is two blank lines, and what comes after them is something else.
-    text = _END_OF_LIST.split(_BOILERPLATE.sub("-", text), maxsplit=1)[0]
+    text = _BOILERPLATE.sub("", next((section.text for section in sections), "")).lstrip()
+    text = _END_OF_LIST.split(text, maxsplit=1)[0]
     return "\n".join(takewhile(lambda line: not _ANOTHER_HEADING.match(line), text.split("\n")))
 
 

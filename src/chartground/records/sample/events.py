@@ -9,6 +9,8 @@ from chartground.records.sample.patients import Stay
 
 _FULL_SIZE_LAB_DRAWS = 13
 _FULL_SIZE_MOST_RENEWALS = 5
+_SHARE_RENEWED = 0.25
+_ROUND = timedelta(hours=3)
 
 
 class Prescription(NamedTuple):
@@ -54,7 +56,22 @@ def draw_orders(stay: Stay) -> list[Order]:
         renewals = random.randint(0, _FULL_SIZE_MOST_RENEWALS) if stay.full_size else 0
         for latest in (0.2, *[0.9] * renewals):
             orders.append(_order(stay, ordered_as, dose, drug.route, diluent, latest, random))
-    return sorted(orders, key=lambda order: order.ordered_at)
+    renewing = stay.random("renewals")
+    for order in [] if stay.full_size else orders[1:]:
+        if order.diluent is None and renewing.random() < _SHARE_RENEWED:
+            orders.append(_order(stay, order.drug, order.dose, order.route, None, 0.9, renewing))
+    return _in_rounds(sorted(orders, key=lambda order: order.ordered_at))
+
+
+def _in_rounds(orders: list[Order]) -> list[Order]:
+    """A clinician signs several orders at once, and they start when each is due."""
+    signed = orders[:1]
+    for order in orders[1:]:
+        last = signed[-1].ordered_at
+        signed.append(
+            order._replace(ordered_at=last) if order.ordered_at - last < _ROUND else order
+        )
+    return signed
 
 
 def draw_labs(stay: Stay) -> list[LabDraw]:

@@ -1,0 +1,59 @@
+"""The real demo, with a real graph that has no classes. The labels are checked against its rows."""
+
+import csv
+import gzip
+from collections import Counter, defaultdict
+from datetime import datetime, timedelta
+
+import pytest
+
+from chartground import audit, build_prescribing
+from chartground.benchmarks.items import SPLITS
+
+
+@pytest.fixture(scope="module")
+def built(shared_data, tmp_path_factory):
+    records, graph = shared_data / "mimic-iv-demo-2.2", shared_data / "open-knowledge"
+    out = tmp_path_factory.mktemp("demo") / "rx"
+    return build_prescribing(records, out, knowledge=graph, seed=1, tokenizer="approximate")
+
+
+def rows(shared_data, table):
+    with gzip.open(shared_data / f"mimic-iv-demo-2.2/hosp/{table}.csv.gz", "rt") as file:
+        yield from csv.DictReader(file)
+
+
+def test_the_questions_have_the_papers_shape_and_no_shortcut(built):
+    shape = built.manifest.coverage["shape"]
+    assert shape["questions"] >= 1500
+    assert shape["share_citing_a_lab"] >= 0.25
+    assert shape["mean_options"] == pytest.approx(7, abs=0.5)
+    assert shape["mean_answers"] == pytest.approx(2, abs=0.2)
+    assert shape["share_with_several_answers"] == pytest.approx(0.45, abs=0.02)
+    assert min(shape[f"questions_{phase}"] for phase in ("early", "middle", "late")) > 400
+    assert shape["longest_prompt_tokens"] <= built.manifest.settings["budget"]
+    statuses = {check.name: check.status for check in audit(built).checks}
+    assert statuses.pop("ordered_in_last_day") == "note"
+    assert set(statuses.values()) == {"pass"}, statuses
+
+
+def test_right_options_were_written_then_and_wrong_ones_only_for_others(built, shared_data):
+    decided = {row["poe_id"]: row["ordertime"] for row in rows(shared_data, "poe")}
+    times, patients = defaultdict(set), defaultdict(set)
+    for row in rows(shared_data, "prescriptions"):
+        if time := decided.get(row["poe_id"]) or row["starttime"]:
+            drug = " ".join(row["drug"].split())
+            times[row["hadm_id"], drug].add(datetime.fromisoformat(time))
+            patients[drug, row["route"]].add(row["subject_id"])
+    items = [item for split in SPLITS for item in built.items(split)]
+    assert max(Counter(item.patient_id for item in items).values()) == 24
+    for item in items:
+        now = datetime.fromisoformat(item.time)
+        assert len(set(item.options)) == len(item.options)
+        for letter, option in item.by_letter.items():
+            written = times[item.admission_id, option.drug]
+            if letter in item.answer:
+                assert now in written
+            else:
+                assert all(abs(time - now) > timedelta(hours=24) for time in written)
+                assert patients[option.drug, option.route] - {item.patient_id}
