@@ -97,7 +97,7 @@ def test_the_ordinary_reader_loads_it(sample_folder, truths):
     assert ids == [truth.admission_id for truth in truths]
     for admission, truth in zip(admissions, truths, strict=False):
         assert [note.text for note in admission.notes] == [truth.note.strip()]
-        assert sum(order.is_treatment for order in admission.orders) == len(truth.ordered)
+        assert len({o.drug for o in admission.orders if o.is_treatment}) == len(truth.ordered)
         assert admission.diagnoses and admission.labs
 
 
