@@ -40,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--records", default=demo if demo.is_dir() else "mimic-demo")
     add("--benchmark", help="use this prescribing benchmark, and build none")
     add("--questions", type=int, default=8, help="questions to a stay")
-    add("--stays", type=int, default=4, help="stays to time")
+    add("--stays", type=int, default=3, help="stays to time")
     add("--max-tokens", type=int, default=16, help="long replies would flatter our batching")
     add("--layers", type=int, help="keep only so many layers: a quick check, not a fair ratio")
     return parser.parse_args()

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
@@ -33,12 +33,8 @@ class Ban:
     unless: str = ""
 
     def covers(self, option: Option, drugs: Drugs) -> bool:
-        return (
-            not self.forbids.isdisjoint(drugs.kinds(option.drug))
-            and self.spares.isdisjoint(drugs.ingredients(option.drug))
-            and is_systemic(option.drug, option.route)
-            and not (self.unless and re.search(self.unless, str(option), re.IGNORECASE))
-        )
+        is_spared = not self.spares.isdisjoint(drugs.ingredients(option.drug))
+        return not is_spared and is_among(option, self.forbids, self.unless, drugs)
 
     def against(self, option: Option) -> Distractor:
         return Distractor(option, self.rule, (self.cited,), self.inference, self.error)
@@ -72,6 +68,15 @@ def apply_rules(observations: Sequence[Observation], time: datetime, drugs: Drug
     )
     home = (drugs.ingredients(each.text) for each in profile if each.kind == "home_medication")
     return Findings(bans, frozenset[str]().union(*needs, *home))
+
+
+def is_among(option: Option, kinds: Set[str], unless: str, drugs: Drugs) -> bool:
+    """Whether it is a systemic order of one of these drugs or classes, and no exception."""
+    return (
+        not kinds.isdisjoint(drugs.kinds(option.drug))
+        and is_systemic(option.drug, option.route)
+        and not (unless and re.search(unless, str(option), re.IGNORECASE))
+    )
 
 
 def egfr(creatinine: float, age: float, sex: str) -> float:

@@ -27,7 +27,7 @@ from chartground.files.hashing import hash_file, seeded_rank
 from chartground.files.memory import paused_collection
 from chartground.files.progress import log
 from chartground.files.provenance import Sensitivity, strictest
-from chartground.knowledge.sources import open_knowledge
+from chartground.knowledge.sources import Knowledge, open_knowledge
 from chartground.models.calls import calls_file
 from chartground.models.interface import ModelOptions
 from chartground.models.tokens import DEFAULT_TOKENIZER, TokenCounter
@@ -86,7 +86,7 @@ def build_prescribing(
     with paused_collection():
         made = QuestionMaker(Drugs(known.graph), counter, recipe).make(admissions, generate)
     _check_questions(made, recipe, records)
-    flags = {
+    flags: dict[str, JsonValue] = {
         "ratios": format_ratios(shares),
         "seed": seed,
         "per_patient": per_patient,
@@ -100,23 +100,18 @@ def build_prescribing(
         "max_generated": max_generated,
         "open_data": open_data,
     }
-    lists = {"without_rules": list(recipe.without_rules), "allow_hosts": list(hosts)}
-    unread = {"admission: beyond --max-admissions": len(hospital.stays()) - len(admissions)}
-    inputs = {
-        **hospital.inputs,
-        **counter.inputs,
-        **{f"knowledge/{name}": sha256 for name, sha256 in known.inputs.items()},
-        rulebook.RULES_FILE.name: hash_file(rulebook.RULES_FILE),
+    lists: dict[str, JsonValue] = {
+        "without_rules": [*recipe.without_rules],
+        "allow_hosts": [*hosts],
     }
-    dropped = (hospital.dropped, known.dropped, unread, made.dropped, made.generated.dropped)
     manifest = BenchmarkManifest(
         kind="prescribing",
         sensitivity=sensitivity,
         settings={**flags, **lists, **made.generated.settings},
-        inputs=dict(sorted(inputs.items())),
+        inputs=_inputs(hospital, counter, known),
         sources=sources,
         counts={},
-        dropped=sum(map(Counter, dropped), Counter[str]()),
+        dropped=_dropped(hospital, len(admissions), known, made),
         coverage=_coverage(made),
         cohort=made.cohort,
         command=command_line(
@@ -198,3 +193,15 @@ def _check_questions(made: Questions, recipe: Recipe, records: str | Path) -> No
 def _coverage(made: Questions) -> dict[str, JsonValue]:
     coverage: dict[str, JsonValue] = {"shape": describe_shape(made.items), "rules": made.rules}
     return coverage | ({"generator": made.generated.report} if made.generated.report else {})
+
+
+def _inputs(hospital: Hospital, counter: TokenCounter, known: Knowledge) -> dict[str, str]:
+    graph = {f"knowledge/{name}": sha256 for name, sha256 in known.inputs.items()}
+    rules = {rulebook.RULES_FILE.name: hash_file(rulebook.RULES_FILE)}
+    return dict(sorted((hospital.inputs | counter.inputs | graph | rules).items()))
+
+
+def _dropped(hospital: Hospital, loaded: int, known: Knowledge, made: Questions) -> Counter[str]:
+    unread = {"admission: beyond --max-admissions": len(hospital.stays()) - loaded}
+    parts = (hospital.dropped, known.dropped, unread, made.dropped, made.generated.dropped)
+    return sum(map(Counter, parts), Counter[str]())

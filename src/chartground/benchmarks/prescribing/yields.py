@@ -6,8 +6,8 @@ from statistics import mean, median
 
 from pydantic import JsonValue
 
-from chartground.benchmarks.prescribing.bans import Ban
-from chartground.benchmarks.prescribing.drugs import Drugs, is_systemic
+from chartground.benchmarks.prescribing.bans import Ban, is_among
+from chartground.benchmarks.prescribing.drugs import Drugs
 from chartground.benchmarks.prescribing.item import FILLER, PrescribingItem
 from chartground.benchmarks.prescribing.moment import Option
 from chartground.benchmarks.prescribing.rulebook import rulebook
@@ -51,11 +51,11 @@ class RuleRecord:
 
     def _real_orders(self, name: str) -> int:
         """Orders of the drugs that the rule can forbid, whatever the patient's state."""
+        unless = next((rule.unless for rule in rulebook().rules if rule.name == name), "")
         return sum(
             count
             for option, count in self._orders.items()
-            if not self._forbids[name].isdisjoint(self._drugs.kinds(option.drug))
-            and is_systemic(option.drug, option.route)
+            if is_among(option, self._forbids[name], unless, self._drugs)
         )
 
 
