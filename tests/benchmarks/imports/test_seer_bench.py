@@ -11,6 +11,8 @@ KEYS = {
     "pT2b": ("T2b", "T2"),
     "T1N0M0": ("T1, N0 and M0", "T1 N1 M0"),
     "Stage IB (T4 N3)": ("IB", "IA"),
+    "Stage IVB (T2 N1 M0)": ("Stage 4b", "Stage IV"),
+    "T2a (which makes it stage IVC)": ("pT2a", "T2"),
     "Limited disease": ("Answer: limited disease.\nIt fits.", "Extensive disease"),
 }
 

@@ -9,6 +9,7 @@ from chartground import InputError, audit, build_staging, evaluate, score
 from chartground.benchmarks.staging.editions import events_from_editions
 from chartground.benchmarks.staging.invented import invented_files
 from tests.support.commands import chartground
+from tests.support.server import ScriptedServer
 
 AMBER, COBALT, JADE = (f"invented {name}" for name in ("amber gland", "cobalt duct", "jade node"))
 HEADER = "cancer_type,edition,t,n,m,stage,grade,size_mm,extension,findings"
@@ -176,6 +177,28 @@ def test_the_judge_is_asked_only_of_right_answers_and_rates_over_all_items(sampl
     counts += kind.judged_tally(wrong, "", None, [])
     assert kind.metrics(counts)["rationale_accuracy"] == pytest.approx(1 / 3)
     assert kind.metrics(counts)["answer_accuracy"] == pytest.approx(2 / 3)
+
+
+def test_a_served_judge_grades_the_right_answers_and_the_grades_are_kept(tmp_path):
+    rows = [f"{AMBER},2,T2,{cell}" for cell in ("N0,M0,IIA", "N1,M0,IIB", "N2,M0,IIIA", "N0,M1,IV")]
+    replies = {
+        "N0 M0": "Answer: 2a\nSound reason.",
+        "N1 M0": "Answer: Stage IIB\nPoor reason.",
+        "N2 M0": "Answer: Stage IIIB\nSound reason.",
+        "N0 M1": "I don't know.",
+    }
+    built = build(tmp_path, rows)
+    with (
+        ScriptedServer(
+            lambda call: next(r for c, r in replies.items() if c in call.prompt)
+        ) as model,
+        ScriptedServer(lambda call: "Yes" if "Sound reason" in call.prompt else "No") as judge,
+    ):
+        evaluate(built.path, model=model.spec, out=tmp_path / "run", judge=judge.spec)
+    assert len(judge.calls) == 2
+    metrics = score(tmp_path / "run").metrics
+    names = ("answer_accuracy", "rationale_accuracy", "stale_answer_rate")
+    assert [metrics[name].value for name in names] == [0.5, 0.25, 1]
 
 
 def test_events_are_the_changed_cells_and_agree_with_the_items(sample):

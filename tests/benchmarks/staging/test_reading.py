@@ -1,12 +1,14 @@
 import gzip
 import json
 
+import duckdb
 import pytest
 
 from chartground import InputError
 from chartground.benchmarks.staging.cases.case import Staged
 from chartground.benchmarks.staging.cases.reading import read_cases
 from chartground.benchmarks.staging.notation import Categories
+from chartground.benchmarks.staging.presentation import present
 
 # The stages here are made up, and are not those of any edition.
 SEER = [
@@ -82,6 +84,51 @@ def test_every_way_of_exporting_gives_the_same_cases(tmp_path, saved):
     assert all(read_cases(path).cases == expected for path in named)
 
 
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("delimiter", ["\t", ","])
+def test_a_dictionary_that_misstates_the_layout_loses_no_row(tmp_path, header, delimiter):
+    expected = read_cases(write_export(tmp_path))
+    write_export(tmp_path, header=not header, dic="semi-colon")
+    read = read_cases(write_export(tmp_path, delimiter, header=header))
+    assert (read.cases, read.rows) == (expected.cases, expected.rows)
+
+
+def test_a_dictionary_of_another_export_is_refused(tmp_path):
+    file = write_export(tmp_path, header=False, dic="tab")
+    file.write_text("1\tLung\n")
+    with pytest.raises(InputError, match=r"line 1, does not have the 20 fields that export\.dic"):
+        read_cases(file)
+
+
+@pytest.mark.parametrize(
+    ("named", "site", "histology", "cancer_type"),
+    [
+        ("", "C50.4-Upper-outer quadrant of breast", "", "breast"), ("", "619", "", "prostate"),
+        ("", "C44.5", "8720/3", "skin melanoma"), ("", "C18.1", "", "appendix"),
+        ("Colon and Rectum", "C20.9", "", "rectum"), ("Kidney and Renal Pelvis", "", "", "kidney"),
+        ("Breast Invasive Carcinoma", "", "", "breast"), ("made up", "C34.1", "", "made up"),
+    ],
+)  # fmt: skip
+def test_the_type_is_an_organ_however_the_table_gives_it(
+    tmp_path, named, site, histology, cancer_type
+):
+    """Without tables, the type decides which factors a case needs."""
+    file = tmp_path / "cases.csv"
+    file.write_text(f"cancer_type,site,histology,t,n,m,stage\n{named},{site},{histology},1,0,0,1")
+    assert read_cases(file, 7).cases[0].cancer_type == cancer_type
+
+
+def test_no_unit_is_assumed_and_a_column_that_is_not_read_is_named(tmp_path):
+    file = tmp_path / "cases.csv"
+    file.write_text("type,t,n,m,stage,size,nodes,depth\nx,1,0,0,1,5.5,2,9\nx,1,0,0,1,5 cm,020,9")
+    read = read_cases(file, 7)
+    bare, coded = (present(case.facts, None) for case in read.cases)
+    assert bare.lines == ("Tumour size: 5.5 (unit not recorded)", "Positive nodes: 2")
+    assert coded.lines == ("Tumour size: 50 mm", "Regional nodes: registry code 020")
+    assert "size" not in bare.findings
+    assert read.unread_columns == {"depth"}
+
+
 def test_an_export_with_no_names_and_no_dictionary_is_refused_without_echoing_a_row(tmp_path):
     with pytest.raises(InputError, match=r"\.dic") as refusal:
         read_cases(write_export(tmp_path, header=False))
@@ -138,9 +185,12 @@ def test_sizes_keep_their_unit_and_one_that_is_not_understood_is_counted(tmp_pat
     assert read.unread == {"size": 1}
 
 
-def test_json_lines_give_the_same_case_as_csv(tmp_path):
-    row = {"cancer_type": "x", "edition": 7, "T": "pT1", "N": 0, "M": 0, "stage": "3B", "age": 50}
+def test_json_lines_and_parquet_give_the_same_case_as_csv(tmp_path):
+    row = {"cancer_type": "x", "edition": 7, "T": "pT1", "N stage": 0, "M": 0, "stage": "3B"}
+    row |= {"case_id": "007", "tumor_size_mm": 55}
     (tmp_path / "a.jsonl").write_text(json.dumps(row))
     (tmp_path / "b.csv").write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}")
-    first, second = read_cases(tmp_path).cases
-    assert first == second
+    duckdb.read_json(str(tmp_path / "a.jsonl")).write_parquet(str(tmp_path / "c.parquet"))
+    first, second, third = read_cases(tmp_path).cases
+    assert first == second == third
+    assert (first.patient_id, first.facts.size) == ("007", "55")

@@ -79,6 +79,13 @@ def test_events_agree_with_a_plain_look_up_and_with_the_items(built, tables):
     assert all(by_cell[item.cell].old == f"Stage {item.stale_answer}" for item in matched)
 
 
+def test_a_type_that_the_older_edition_did_not_stage_makes_no_event(tables):
+    """The zip has 6th-edition stages for it, but excludes most of its histologies from them."""
+    found = events_from_editions(tables, cancer_types=["colon neuroendocrine tumour"])
+    assert not found.events
+    assert list(found.dropped) == ["cell: the older edition did not stage this type"]
+
+
 def test_the_other_zip_gives_the_same_stages_but_has_no_second_edition(built, tables, tmp_path):
     other = tables.with_name("tnm-2.1.zip")
     (cohort,) = (tables.parents[1] / "tcga-clinical").glob("*thca*")

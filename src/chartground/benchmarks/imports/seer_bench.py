@@ -1,5 +1,6 @@
 """SEER-Bench's released file: `ID`, `query`, `answer` and `rationale`."""
 
+import re
 from pathlib import Path
 
 from chartground.benchmarks.imports.entries import Entry, data_files, read_entries
@@ -13,6 +14,7 @@ from chartground.files.provenance import Source
 _SOURCE = Source(role="cases", name="SEER-Bench (arXiv 2608.30405)", licence="CC BY-NC")
 # The query holds both the case and its question.
 _NO_VIGNETTE = Context.of("")
+_BRACKETS = re.compile(r"\([^()]*\)")
 
 
 def read_seer_bench(path: Path) -> Imported:
@@ -30,7 +32,8 @@ def read_seer_bench(path: Path) -> Imported:
 
 def _item(entry: Entry) -> StagingItem:
     query, answer = entry.text("query"), entry.text("answer")
-    asks = parts_named(answer)
+    # What a key adds in brackets explains it, and is not asked.
+    asks = parts_named(_BRACKETS.sub(" ", answer)) or parts_named(answer)
     if "stage" in asks:
         # Beside a stage, categories that the query gives are only its reason.
         asks = tuple(part for part in asks if part == "stage" or part not in parts_named(query))

@@ -110,6 +110,8 @@ def _check_out(out: Path, inputs: Iterable[str | Path], overwrite: bool) -> None
 def _key(read: Cases, tables: Tables | None, rekey: bool, cohort: dict[str, int]) -> list[Keyed]:
     for fact, count in sorted(read.unread.items()):
         log.warning("The %s of %d cases was not understood, and is left out.", fact, count)
+    if read.unread_columns:
+        log.warning("These columns are not read: %s.", ", ".join(sorted(read.unread_columns)))
     cases = list(_distinct(read))
     cohort["distinct"] = len(cases)
     if tables is None:
@@ -176,4 +178,5 @@ def _coverage(items: Sequence[StagingItem], read: Cases) -> dict[str, JsonValue]
         "rekeyed": sum(item.rekeyed for item in items),
         "cells": len({item.cell for item in items}),
         "values_not_understood": counts(read.unread.elements()),
+        "columns_not_read": [*sorted(read.unread_columns)],
     }

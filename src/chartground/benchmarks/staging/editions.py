@@ -81,7 +81,11 @@ def _chosen(tables: Tables, names: Sequence[str], older: int, newer: int) -> lis
 def _compare(
     schemas: Sequence[Schema], older: int, newer: int, dropped: Counter[str]
 ) -> Iterator[_Cell]:
+    was_staged = all(schema.was_staged(older, newer) for schema in schemas)
     for categories in _cells_of(schemas[0].editions[newer]):
+        if not was_staged:
+            dropped["cell: the older edition did not stage this type"] += 1
+            continue
         found = {_compare_cell(schema, categories, older, newer) for schema in schemas}
         cell = found.pop() if len(found) == 1 else "it differs between parts of the organ"
         if isinstance(cell, str):

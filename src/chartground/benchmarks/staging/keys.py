@@ -111,6 +111,8 @@ def _other_staging(checked: Keyed, schema: Schema) -> Staged | None:
     other = schema.other_edition(edition)
     if other is None or not schema.editions[other].applies_to(case.facts.histology):
         return None
+    if not case.facts.histology and not schema.was_staged(*sorted((edition, other))):
+        return None
     grouping, earlier = schema.editions[other], case.earlier if other < edition else None
     if earlier and earlier.stage in grouping.listed_stages(earlier.categories, factors):
         return earlier

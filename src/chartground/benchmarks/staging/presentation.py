@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from chartground.benchmarks.staging.answers import parts_named
-from chartground.benchmarks.staging.cases.case import Facts
+from chartground.benchmarks.staging.cases.case import NO_UNIT, Facts
 from chartground.benchmarks.staging.notation import AXES, Categories, Part, ordinal
 from chartground.benchmarks.staging.tables.findings import PATHOLOGIC
 from chartground.benchmarks.staging.tables.grouping import Factors
@@ -54,6 +54,7 @@ def present(facts: Facts, schema: Schema | None) -> Presentation:
 def _lines(facts: Facts) -> Iterator[str]:
     site = facts.site and f"{facts.site[:3]}.{facts.site[3]}"
     examined = facts.nodes_examined and f" of {facts.nodes_examined} examined"
+    unit = "" if facts.size.endswith(NO_UNIT) else " mm"
     lines = {
         "Patient": ", ".join(filter(None, (facts.sex, facts.age and f"age {facts.age}"))),
         "Site": _named(facts.site_name, site),
@@ -62,7 +63,7 @@ def _lines(facts: Facts) -> Iterator[str]:
         "PSA": facts.psa and f"{facts.psa} ng/mL",
         "Gleason score": facts.gleason,
         "Serum markers": facts.serum,
-        "Tumour size": facts.size and f"{facts.size} mm",
+        "Tumour size": facts.size and facts.size + unit,
         "Positive nodes": facts.nodes_positive and facts.nodes_positive + examined,
     }
     return (f"{label}: {text}" for label, text in lines.items() if text)

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from chartground.benchmarks.staging.notation import Categories
 from chartground.files.provenance import Source
 
+NO_UNIT = " (unit not recorded)"
+
 
 class Staged(NamedTuple):
     edition: int
@@ -30,7 +32,7 @@ class Facts(NamedTuple):
     gleason: str = ""
     serum: str = ""
     basis: Literal["pathologic", "clinical", ""] = ""
-    # In millimetres.
+    # In millimetres, unless it ends in NO_UNIT.
     size: str = ""
     # Each of these three is a registry's code, or words.
     extension: str = ""
@@ -58,6 +60,7 @@ class Cases:
     dropped: Counter[str] = field(default_factory=Counter)
     # Cases that go without a fact, as its value was not understood.
     unread: Counter[str] = field(default_factory=Counter)
+    unread_columns: set[str] = field(default_factory=set)
     sources: list[Source] = field(default_factory=list)
     inputs: dict[str, str] = field(default_factory=dict)
 

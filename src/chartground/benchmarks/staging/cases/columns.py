@@ -9,18 +9,13 @@ Origin = Literal["tcga", "seer", "plain"]
 
 STAGING = ("t", "n", "m", "stage")
 PLAIN = ("cancer_type", *STAGING)
-OPTIONAL = (
-    "edition", "patient_id", "age", "sex", "site", "histology", "grade", "psa", "gleason",
-    "serum_markers", "basis", "size_mm", "size_cm", "extension", "nodes", "mets",
-    "nodes_positive", "nodes_examined", "findings",
-)  # fmt: skip
 
 # Each field's column names, the best first. They are matched with all punctuation as `_`.
 _FIELDS = {
     "patient_id": "bcr_patient_barcode patient_id case_submitter_id submitter_id case_id "
     "patient id",
     "cancer_type": "cancer_type cancer tumou?r_type disease_code project_id "
-    r"site_recode_icd_o_3.* site_recode.* tumor_tissue_site",
+    r"site_recode_icd_o_3.* site_recode.* tumor_tissue_site type",
     "edition": "system_version (ajcc_)?(staging_)?(system_)?edition",
     "age": "age age_at_initial_pathologic_diagnosis age_at_index age_recode_with_single.* "
     "age_at_diagnosis age_recode.*",
@@ -36,11 +31,12 @@ _FIELDS = {
     "serum": "serum_markers s",
     "basis": "basis",
     "clinical_m": "clinical_m ajcc_metastasis_clinical_cm ajcc_clinical_m",
-    "size": "(tumou?r_)?size(_mm)? cs_tumor_size.* tumor_size_over_time.*",
+    "size": "(tumou?r_)?size_mm cs_tumor_size.* tumor_size_over_time.*",
     "later_size": "tumor_size_summary.*",
     "size_cm": "(tumou?r_)?size_cm",
-    "extension": "extension cs_extension.*",
-    "nodes": r"nodes cs_lymph_nodes(_\d.*)?",
+    "bare_size": "(tumou?r_)?size",
+    "extension": "(tumou?r_)?extension cs_extension.*",
+    "nodes": r"nodes (regional_|lymph_)nodes cs_lymph_nodes(_\d.*)?",
     "mets": "mets metastasis cs_mets_at_dx.*",
     "nodes_positive": "nodes_positive positive_nodes regional_nodes_positive.*",
     "nodes_examined": "nodes_examined regional_nodes_examined.*",
@@ -52,12 +48,12 @@ _FIELDS = {
 _CATEGORY = "(ajcc_)?pathologic_{0} ajcc_[a-z]+_pathologic_p{0} path_{0}_stage p{0} " + (
     "(ajcc_)?{0}(_stage|_category)?"
 )
-_STAGE = "(ajcc_)?pathologic_(tumor_)?stage (ajcc_)?stage(_group)?"
+_STAGE = "(ajcc_)?pathologic_(tumor_)?stage (ajcc_|tnm_|overall_|p)?stage(_group)?"
 _SEER_STAGING = {
     r"derived_ajcc_{part}_(?P<edition>\d)th_ed.*": None,
     r"breast_adjusted_ajcc_(?P<edition>\d)th_{part}_\d.*": None,
-    r"derived_seer_(?:combined|cmb)_{part}_\d.*": 7,
-    r"derived_eod_2018_{part}_(?:recode_)?\d.*": 8,
+    r"derived_seer_(?:combined|cmb)_{part}(?:_\d.*)?": 7,
+    r"derived_eod_2018_{part}(?:_recode)?(?:_\d.*)?": 8,
 }
 _SEER_STAGE = "(?:stage_group|stg_grp|stage)"
 
@@ -75,6 +71,12 @@ class Columns:
     origin: Origin
     fields: dict[str, str]
     staging: list[StagingColumns]
+    header: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        """Every column that is read."""
+        return list(dict.fromkeys([*self.staging_names, *self.fields.values()]))
 
     @property
     def staging_names(self) -> list[str]:
@@ -93,12 +95,12 @@ def find_columns(header: Sequence[str]) -> Columns | None:
     names = {_plain(name): name for name in header if name and header.count(name) == 1}
     fields = {key: name for key, each in _FIELDS.items() if (name := _first(names, each))}
     if seer := _seer_staging(names):
-        return Columns("seer", fields, seer)
+        return Columns("seer", fields, seer, tuple(header))
     staging = (*(_first(names, _CATEGORY.format(axis)) for axis in "tnm"), _first(names, _STAGE))
     if staging.count("") > 2:
         return None
     origin: Origin = "tcga" if "bcr_patient_barcode" in names else "plain"
-    return Columns(origin, fields, [StagingColumns(staging)])
+    return Columns(origin, fields, [StagingColumns(staging)], tuple(header))
 
 
 def _plain(name: str) -> str:

@@ -1,17 +1,12 @@
 """`--cases`: a table or a folder of tables."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from chartground.benchmarks.imports.entries import read_entries
 from chartground.benchmarks.staging.cases.case import Cases, Unusable
-from chartground.benchmarks.staging.cases.columns import (
-    OPTIONAL,
-    PLAIN,
-    Columns,
-    Origin,
-    find_columns,
-)
+from chartground.benchmarks.staging.cases.columns import PLAIN, Columns, Origin, find_columns
 from chartground.benchmarks.staging.cases.seer_dictionary import (
     data_of,
     dictionary_of,
@@ -22,7 +17,7 @@ from chartground.files.errors import InputError
 from chartground.files.hashing import hash_file
 from chartground.files.progress import log
 from chartground.files.provenance import Source
-from chartground.files.tables import Row, read_rows
+from chartground.files.tables import read_rows
 from chartground.files.tables.finding import list_folder
 from chartground.files.tables.layout import possible_layouts
 from chartground.files.tables.rows import is_json_lines
@@ -67,8 +62,8 @@ def _read_file(file: Path, columns: Columns, edition: int | None, found: Cases) 
     _check_complete(file, columns, edition)
     cohort = _COHORT.search(file.name) if columns.origin == "tcga" else None
     origin, identifier = columns.origin, columns.fields.get("patient_id", "")
-    for row in _rows(file, columns):
-        patient = row.cells.get(identifier, "")
+    for cells in _rows(file, columns):
+        patient = cells.get(identifier, "")
         if _FURTHER_HEADER.fullmatch(patient):
             continue
         if origin == "tcga" and not patient.startswith("TCGA-"):
@@ -76,23 +71,32 @@ def _read_file(file: Path, columns: Columns, edition: int | None, found: Cases) 
             origin = "plain"
         found.rows += 1
         try:
-            case = read_case(row.cells, columns, cohort[1] if cohort else "", edition)
+            case = read_case(cells, columns, cohort[1] if cohort else "", edition)
         except Unusable as unusable:
             found.dropped[f"case: {unusable}"] += 1
         else:
             found.cases.append(case)
-            found.unread.update(unread_values(row.cells, columns, case.facts))
+            found.unread.update(unread_values(cells, columns, case.facts))
+    if columns.origin != "tcga":
+        found.unread_columns |= set(columns.header) - {"", *columns.names}
     if _SOURCES[origin] not in found.sources:
         found.sources.append(_SOURCES[origin])
     read = filter(None, (file, dictionary_of(file)))
     found.inputs |= {each.name: hash_file(each) for each in read}
 
 
-def _rows(file: Path, columns: Columns) -> Iterator[Row]:
-    others = [name for name in columns.fields.values() if name not in columns.staging_names]
+def _rows(file: Path, columns: Columns) -> Iterator[Mapping[str, str]]:
     if dictionary := dictionary_of(file):
-        return read_dictionary(dictionary).rows(file, [*columns.staging_names, *others])
-    return read_rows(file, columns.staging_names, others)
+        return read_dictionary(dictionary, file).rows(columns.names)
+    if _has_named_fields(file):
+        entries = read_entries(file)
+        return ({name: each.text(name, default="") for name in columns.names} for each in entries)
+    others = [name for name in columns.names if name not in columns.staging_names]
+    return (row.cells for row in read_rows(file, columns.staging_names, others))
+
+
+def _has_named_fields(file: Path) -> bool:
+    return is_parquet(file) or is_json_lines(file, whole_file_encoding(file))
 
 
 def _columns_of(file: Path) -> Columns | None:
@@ -103,10 +107,11 @@ def _columns_of(file: Path) -> Columns | None:
 
 def _headers(file: Path) -> list[Sequence[str]]:
     if dictionary := dictionary_of(file):
-        return [read_dictionary(dictionary).layout.header]
-    if is_parquet(file) or is_json_lines(file, encoding := whole_file_encoding(file)):
-        return [(*PLAIN, *OPTIONAL)]
-    return [each.header for each in possible_layouts(file, encoding) if len(each.header) > 1]
+        return [read_dictionary(dictionary, file).layout.header]
+    if _has_named_fields(file):
+        return [sorted({name for entry in read_entries(file) for name in entry.fields})]
+    layouts = possible_layouts(file, whole_file_encoding(file))
+    return [each.header for each in layouts if len(each.header) > 1]
 
 
 def _required_columns(file: Path) -> Columns:
@@ -115,7 +120,7 @@ def _required_columns(file: Path) -> Columns:
     raise InputError(
         f"{file} has no header that names T, N, M and stage. A plain table needs the columns "
         f"{', '.join(PLAIN)} and edition. A SEER*Stat case listing needs the derived T, N, M and "
-        "stage group, and either variable names or its .dic file beside it."
+        "stage group, and either variable names or a .dic file of the same name beside it."
     )
 
 

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
-from chartground.benchmarks.staging.cancer_types import type_name
-from chartground.benchmarks.staging.cases.case import Case, Facts, Staged, Unusable
+from chartground.benchmarks.staging.cancer_types import type_name, type_of_case
+from chartground.benchmarks.staging.cases.case import NO_UNIT, Case, Facts, Staged, Unusable
 from chartground.benchmarks.staging.cases.columns import Columns, StagingColumns
 from chartground.benchmarks.staging.notation import (
     AXES,
@@ -20,9 +20,11 @@ _MISSING = re.compile(
     r"\[.*\]|blank\(s\)|'?-+|\.|n/?a|nan|null|unk(?:nown)?\b.*|not (?:reported|applicable).*", re.I
 )
 _GRADES = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
-_SIZE_UNITS = {"size": "mm", "later_size": "mm", "size_cm": "cm"}
+_SIZE_UNITS = {"size": "mm", "later_size": "mm", "size_cm": "cm", "bare_size": ""}
 _MEASURES = ("age", "grade", "psa", "gleason", "nodes_positive", "nodes_examined")
 _LARGEST_SIZE_MM, _MOST_NODES = 988, 89
+# In a column called just `nodes`, a small number with no leading zero is a count, not a code.
+_NODE_COUNT = re.compile(r"[1-4]?\d(?:\.0)?")
 
 
 def read_case(
@@ -33,12 +35,12 @@ def read_case(
     named = given.get("edition", "")
     recorded = _recorded(cells, columns, given, read_edition(named) if named else edition)
     latest = recorded[0]
-    cancer_type = type_name(cancer_type or given.get("cancer_type", ""))
+    named_type = cancer_type or given.get("cancer_type", "")
     facts = _facts(given, columns)
-    if columns.origin == "tcga" and cancer_type == "skin melanoma":
+    if columns.origin == "tcga" and type_name(named_type) == "skin melanoma":
         # This cohort's site is that of the specimen, most often a later metastasis.
         facts = facts._replace(site="", site_name="")
-    cancer_type = cancer_type or type_name(facts.site_name) or facts.site
+    cancer_type = type_of_case(named_type, facts.site, facts.site_name, facts.histology)
     if not cancer_type:
         raise Unusable("no cancer type")
     earlier = next((each for each in recorded if each.edition == latest.edition - 1), None)
@@ -97,6 +99,9 @@ def _facts(given: Mapping[str, str], columns: Columns) -> Facts:
     site, site_name = _coded(value("site"), r"C?(\d\d)\.?(\d)|(\d)(\d)")
     histology, histology_name = _coded(value("histology"), r"([89]\d{3})(?:/\d)?")
     sizes = (_size(value(key), unit) for key, unit in _SIZE_UNITS.items())
+    nodes, positive = value("nodes"), value("nodes_positive")
+    if columns.fields.get("nodes") == "nodes" and not positive and _NODE_COUNT.fullmatch(nodes):
+        nodes, positive = "", nodes
     return Facts(
         age=_age(value("age")),
         sex={"f": "female", "m": "male"}.get(value("sex")[:1].lower(), ""),
@@ -111,9 +116,9 @@ def _facts(given: Mapping[str, str], columns: Columns) -> Facts:
         basis=_basis(value("basis"), columns),
         size=next(filter(None, sizes), ""),
         extension=_code_or_words(value("extension"), 3),
-        nodes=_code_or_words(value("nodes"), 3),
+        nodes=_code_or_words(nodes, 3),
         mets=_code_or_words(value("mets"), 2),
-        nodes_positive=_number(value("nodes_positive"), 0, _MOST_NODES),
+        nodes_positive=_number(positive, 0, _MOST_NODES),
         nodes_examined=_number(value("nodes_examined"), 1, _MOST_NODES),
         findings=value("findings") or _receptors(given),
     )
@@ -136,12 +141,12 @@ def _number(text: str, lowest: float, highest: float) -> str:
 
 
 def _size(text: str, unit: str) -> str:
-    """In millimetres. A unit in the cell wins over the column's."""
+    """In millimetres. A unit in the cell wins over the column's, and none is ever assumed."""
     if text.lower().endswith(("mm", "cm")):
         text, unit = text[:-2], text[-2:].lower()
     scale = 10 if unit == "cm" else 1
     number = _number(text, 0.1 / scale, _LARGEST_SIZE_MM / scale)
-    return number and f"{scale * float(number):g}"
+    return number and f"{scale * float(number):g}{'' if unit else NO_UNIT}"
 
 
 def _age(text: str) -> str:

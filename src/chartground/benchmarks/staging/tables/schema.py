@@ -11,6 +11,7 @@ from chartground.benchmarks.staging.notation import (
     related,
 )
 from chartground.benchmarks.staging.tables.archive import Archive, StoredSchema
+from chartground.benchmarks.staging.tables.decisions import values_named
 from chartground.benchmarks.staging.tables.findings import Findings
 from chartground.benchmarks.staging.tables.grouping import find_groupings
 
@@ -25,11 +26,19 @@ class Schema:
         self.editions = dict(find_groupings(archive, stored.mappings, aliases))
         self.findings = Findings(archive, stored)
         self.counterpart = cache(self._counterpart)
+        self.was_staged = cache(self._was_staged)
 
     def is_for(self, site: str, histology: str) -> bool:
         """Whether these ICD-O-3 codes, as far as they are known, select this schema."""
         known = {key: code for key, code in (("site", site), ("hist", histology)) if code}
         return self._selection is None or self._archive.table(self._selection).admits(known)
+
+    def _was_staged(self, older: int, newer: int) -> bool:
+        """Whether the older edition staged at least half of the histologies that the newer does."""
+        cells = self._archive.table(self._selection).cells("hist") if self._selection else ()
+        named = {code for cell in cells for code in values_named(cell) if code.isdigit()}
+        staged = list(filter(self.editions[newer].applies_to, named))
+        return 2 * sum(map(self.editions[older].applies_to, staged)) >= len(staged)
 
     def other_edition(self, edition: int) -> int | None:
         """The one before it, or else the one after it."""
