@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -94,6 +95,8 @@ def _explaining_memory(job: Job) -> Iterator[None]:
             if job.gradient_checkpointing
             else "Add --gradient-checkpointing, and the run resumes."
         )
+        if isinstance(job.settings, TtraSettings):
+            remedy += " Or begin again with fewer --samples or --max-tokens."
         raise InputError(
             f"The device ran out of memory while training {job.out}. A lower --batch-size won't "
             f"help, as long charts go through one at a time. {remedy}"
@@ -126,7 +129,12 @@ def _validation(
 ) -> Validation | None:
     if not job.settings.validation:
         return None
-    validation = Validation(benchmark, loaded, job.options, processes)
+    if isinstance(job.settings, TtraSettings):
+        # Alignment is about what the model writes.
+        options = replace(job.options, max_tokens=job.settings.max_tokens)
+        validation = Validation(benchmark, loaded, options, processes, "generate")
+    else:
+        validation = Validation(benchmark, loaded, job.options, processes)
     if not validation.charts:
         log.warning("The validation split is empty, so the last epoch is kept unchecked.")
         return None

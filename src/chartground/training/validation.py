@@ -16,8 +16,14 @@ from chartground.training.processes import Processes
 
 class Validation:
     def __init__(
-        self, benchmark: Benchmark, loaded: LoadedModel, options: ModelOptions, processes: Processes
+        self,
+        benchmark: Benchmark,
+        loaded: LoadedModel,
+        options: ModelOptions,
+        processes: Processes,
+        mode: Mode | None = None,
     ) -> None:
+        self._mode = mode or benchmark.kind.default_mode
         self._benchmark = benchmark
         self._loaded = loaded
         self._options = options
@@ -43,7 +49,7 @@ class Validation:
                     Request(item.id, item.context_id, kind.prompt(item, contexts[item.context_id]))
                     for item in items
                 ]
-                mode: Mode = "likelihood" if requests[0].prompt.choices else "generate"
-                replies += model.answer(requests, mode)
+                best: Mode = "likelihood" if requests[0].prompt.choices else "generate"
+                replies += model.answer(requests, self._mode or best)
                 advance(1)
         return replies

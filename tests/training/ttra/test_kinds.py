@@ -33,3 +33,12 @@ def test_what_cannot_be_aligned_is_refused_before_a_model_is_loaded(tmp_path):
         quick_train("ttra", staging, "absent", tmp_path / "out", choices=True)
     with pytest.raises(InputError, match="`train sft` has no --samples"):
         quick_train("sft", staging, "absent", tmp_path / "out", samples=4)
+
+
+def test_validation_reads_what_the_model_writes(toy, base_model, tmp_path):
+    """By likelihood, a model that writes nothing readable would still get some right."""
+    settings = {"stage": 1, "example_steps": 1, "max_tokens": 1, "validation": True}
+    assert (
+        quick_train("ttra", toy, base_model, tmp_path, **settings).manifest.validation["accuracy"]
+        == 0
+    )

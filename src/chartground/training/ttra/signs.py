@@ -111,6 +111,6 @@ class AlignmentCommentary(Commentary):
             self._warned = True
             log.warning(
                 "The model has collapsed onto one answer: %r has %s of the votes on the last %d "
-                "test prompts. Try a lower --learning-rate, fewer --max-steps, or --stage 1.",
+                "test prompts. Lower --learning-rate, --example-steps or --max-steps.",
                 *(found.answer, percent(found.share), found.prompts),
             )
