@@ -40,26 +40,28 @@ def parse_arguments() -> argparse.Namespace:
     add("--records", default=demo if demo.is_dir() else "mimic-demo")
     add("--benchmark", help="use this prescribing benchmark, and build none")
     add("--questions", type=int, default=8, help="questions to a stay")
+    add("--scattered", action="store_true", help="take them from all over a stay, not in a row")
     add("--stays", type=int, default=3, help="stays to time")
     add("--max-tokens", type=int, default=16, help="long replies would flatter our batching")
     add("--layers", type=int, help="keep only so many layers: a quick check, not a fair ratio")
     return parser.parse_args()
 
 
-def stays_of(folder: str | Path, questions: int) -> list[list[Request]]:
-    """A stay's questions are stored in the order of their hashes, so the first are a sample."""
+def stays_of(folder: str | Path, questions: int, *, scattered: bool) -> list[list[Request]]:
+    """Of each stay that has enough, the questions in its middle, or a sample from all over it."""
     benchmark = load_benchmark(folder)
-    contexts = benchmark.contexts
     items = [item for split in ("train", "validation", "test") for item in benchmark.items(split)]
-    stays = [list(own)[:questions] for _, own in groupby(items, key=lambda item: item.group)]
-    return [
-        [
-            Request(item.id, item.group, benchmark.kind.prompt(item, contexts[item.context_id]))
-            for item in stay
-        ]
-        for stay in stays
-        if len(stay) == questions
-    ]
+    stays = []
+    for group, found in groupby(items, key=lambda item: item.group):
+        own = sorted(found, key=lambda item: item.context_id if scattered else item.time)
+        if len(own) >= questions:
+            start = 0 if scattered else (len(own) - questions) // 2
+            prompts = {
+                item.id: benchmark.kind.prompt(item, benchmark.contexts[item.context_id])
+                for item in own[start : start + questions]
+            }
+            stays.append([Request(name, group, prompt) for name, prompt in prompts.items()])
+    return stays
 
 
 def tokens_of(loaded: Any, requests: Sequence[Request]) -> list[tuple[int, ...]]:
@@ -156,7 +158,7 @@ def main() -> None:
         folder = (
             arguments.benchmark or build_prescribing(arguments.records, Path(scratch, "b")).path
         )
-        stays = stays_of(folder, arguments.questions)
+        stays = stays_of(folder, arguments.questions, scattered=arguments.scattered)
     if not stays:
         sys.exit(f"No stay has {arguments.questions} questions. Give a lower --questions.")
     results = measure(arguments, stays)
