@@ -5,6 +5,7 @@ import re
 from chartground.benchmarks.answers import choose_answer, without_markup, without_reasoning
 from chartground.benchmarks.diagnosis.free_text import (
     is_finding,
+    is_heading,
     is_noun_phrase,
     normal_form,
     sounds_like_disease,
@@ -13,7 +14,10 @@ from chartground.benchmarks.diagnosis.naming import NameFinder
 from chartground.benchmarks.diagnosis.phrases import Phrase, phrases
 from chartground.benchmarks.kind import Reading
 
-_IS = r"[ *']{0,4}(?:(?:for (?:this|the) \w+ |here )?(?:is|would be)\b[ *]{0,4}:?|[:=]|[ *]{0,4}\n)"
+_IS = (
+    r"[ *']{0,4}(?:(?:for (?:this|the) \w+ |here )?(?:is|would be)\b[ *]{0,4}:?"
+    r"|[:=]|[—\u2013-] |[ *]{0,4}\n)"
+)
 _IS += r"(?! ?(?:\w+ly )?(?:supported|confirmed|based|made|suggested|favou?red)\b)"
 # Where an answer may start, the strongest sign first. Of each sign, the first use counts.
 _MARKERS = [
@@ -25,25 +29,30 @@ _MARKERS = [
         r"(?!.{0,40}also))",
         rf"\bfinal (?:diagnosis|answer){_IS}",
         r"(?:\A|[.!?\n:][ *'-]{0,6}|\b(?:the|my|likely|probable|primary|main|correct|best) )"
-        rf"(?<!second most likely )(?<!less likely )\*?(?:diagnosis|answer){_IS}",
+        rf"(?<!second most likely )(?<!less likely )\*?(?:diagnosis|answer|conclusion){_IS}",
         r"(?:\A|[,.;\n]|\bbut\b)(?=(?:(?!\bbut\b)[^,.;\n]){1,80} is the "
         r"(?:most likely|final|correct) (?:diagnosis|answer)\b)",
     )
 ]
+# The signs that overrule a reply's opening name. A base model runs on into questions of its own.
+_OVERRULING = _MARKERS[:2]
+_OPENING_NAME = re.compile(r"[*]?[\w' -]{3,60}[.*]{0,2} ?\n")
+_LABELLED = re.compile(r"diagnosis[ *']{0,4}:\Z", re.IGNORECASE)
 _LEAD_IN = re.compile(
     r"(?:[\W_]|\d+[.)]|(?:i (?:think|believe|suspect)(?: that)?|(?:this|the) patient|s?he|this|it"
-    r"|it's|is|has|have|having|suffering from|(?:appears|seems) to|be|most|likely|probabl[ye]"
-    r"|possibl[ye]|suspected|perhaps|maybe|consistent with|case of|actually|an?|the)\b)*+",
+    r"|it's|is|has|have|having|suffering from|experiencing|(?:appears|seems) to|be|most|likely"
+    r"|probabl[ye]|possibl[ye]|suspected|perhaps|maybe|case of|actually|thus|therefore"
+    r"|an?|the)\b)*+",
     re.IGNORECASE,
 )
 _CONCLUDING = re.compile(
     r"\b(?:consistent with|suggest(?:s|ive of|ing)?|indicat(?:es?|ive of|ing)|points? to"
-    r"|diagnosis of|diagnosed with)\b",
+    r"|(?:diagnosis|typical|characteristic) of|diagnosed with)\b",
     re.IGNORECASE,
 )
 _ELABORATION = re.compile(
     r"\b(?:with|without|due to|secondary to|caused by|complicated by|as|from|which|is|based"
-    r"|rather than|instead of|also)\b",
+    r"|rather than|instead of|mimicking|also)\b",
     re.IGNORECASE,
 )
 _ASIDE = re.compile(r"\([^()]{0,80}\)?")
@@ -75,17 +84,30 @@ def read_choice(output: str, finder: NameFinder) -> Reading:
 
 def first_diagnosis(text: str, finder: NameFinder | None) -> str | None:
     """The first that is not denied: after the words that announce the answer, if there are any."""
-    starts = [found.end() for marker in _MARKERS if (found := marker.search(text))]
+    markers = _OVERRULING if _opens_with_name(text, finder) else _MARKERS
+    starts = [found.end() for marker in markers if (found := marker.search(text))]
     for start in (*starts, 0):
-        for number, phrase in enumerate(phrases(text[start:], finder)):
+        # Where the answer should stand, a name that is not known as a disease may be one.
+        in_place, is_labelled = True, bool(_LABELLED.search(text, 0, start))
+        for phrase in phrases(text[start:], finder):
             if phrase.diseases:
                 return phrase.diseases[0]
-            # With no set, any name may be a diagnosis, if it stands where the answer should.
-            if other := _other_diagnosis(phrase, any_name=finder is None and not number):
+            any_name = in_place and (finder is None or (is_labelled and phrase.ends_sentence))
+            if other := _other_diagnosis(phrase, any_name=any_name):
                 return other
             if start and phrase.ends_sentence and not phrase.is_denied:
                 break
+            in_place &= phrase.is_denied or phrase.is_introduction or is_heading(phrase.text)
     return None
+
+
+def _opens_with_name(text: str, finder: NameFinder | None) -> bool:
+    """Whether the first line is a diagnosis and nothing else, as the prompt asks."""
+    if not (line := _OPENING_NAME.match(text)):
+        return False
+    name = normal_form(line[0])
+    is_known = sounds_like_disease(name) or bool(finder and finder.diagnoses(name))
+    return is_known and is_noun_phrase(name) and not any(p.is_denied for p in phrases(name, finder))
 
 
 def _reply(output: str) -> str | None:
@@ -98,7 +120,9 @@ def _other_diagnosis(phrase: Phrase, *, any_name: bool) -> str | None:
     if phrase.is_denied or not (phrase.leads or before):
         return None
     name = normal_form(_ELABORATION.split(_ASIDE.sub(" ", _LEAD_IN.sub("", text, count=1)))[0])
-    if not is_noun_phrase(name) or choose_answer(text, (), ()).outcome == "abstained":
+    if is_heading(name) or not is_noun_phrase(name):
+        return None
+    if choose_answer(text, (), ()).outcome == "abstained":
         return None
     if any_name:
         return name

@@ -1,8 +1,10 @@
 """Diagnoses outside any list: whether a phrase is one, its normal form, and when two agree."""
 
 import re
+from collections.abc import Callable, Sequence
 from functools import cache
 
+from chartground.benchmarks.diagnosis.synonyms import by_name, by_word
 from chartground.benchmarks.diagnosis.words import is_same_word, spelt_words
 from chartground.knowledge.mentions import MentionFinder
 from chartground.knowledge.sources import starter_graph
@@ -22,42 +24,30 @@ _PROSE = frozenset(
     sure certainly hello
     """.split()  # noqa: SIM905
 )
+_HEADING = re.compile(
+    r"(?:(?:the|clinical|key|case) )*(?:assessment|impression|analysis|summary|conclusion|dx"
+    r"|presentation|symptoms|signs|picture|case|rationale|solution|response|step \d+)"
+)
+_PERSON = re.compile(r"\b(?:year|month|week|day)s? old\b")
 # Signs and symptoms, which an answer often recites before its diagnosis.
 _FINDING = re.compile(
     r"\b(?:pain|fever|nausea|vomiting|diarrhea|cough|headache|tenderness|edema"
-    r"|leukocytosis|neutrophilia|anorexia|tachycardia|inflammation)\Z"
+    r"|leukocytosis|neutrophilia|anorexia|tachycardia|inflammation|distress)\Z"
 )
 _DISEASE_WORD = re.compile(
-    r"\w(?:itis|osis|iasis|oma|emia|pathy|algia|plasia|cele|rrhage)\b"
+    r"\w(?:itis|osis|iasis|oma|emia|pathy|algia|plasia|cele|rrhage|clampsia)\b"
     r"|\b(?:disease|syndrome|disorder|infection|cancer|tumor|mass|ulcer|abscess|obstruction|colic"
     r"|failure|infarction|ischemia|perforation|rupture|torsion|hernia|cyst|pseudocyst|\w*stone"
     r"|pregnancy|volvulus|intussusception|poisoning|injury|fracture|aneurysm|dissection|bleeding"
     r"|deficiency|insufficiency|dyspepsia|embolism|stroke|malignancy|neoplasm|flu"
-    r"|illness|diverticulum)s?\b"
+    r"|illness|diverticulum|crohn|covid|sbo)s?\b"
 )
 _UNIMPORTANT = frozenset({"the", "of", "an", "in", "at", "its"})
 _GENERIC = frozenset({"disease", "syndrome", "disorder", "infection"})
+# A state of a disease, which names no other.
+_EPISODE = frozenset({"flare", "attack", "exacerbation", "episode"})
+_SITE = re.compile(r" (?:of|in) ")
 _REVERSING = frozenset({"non", "pseudo"})
-# Model-labelled.
-_EQUIVALENT = {
-    "renal": "kidney",
-    "hepatic": "liver",
-    "cardiac": "heart",
-    "pulmonary": "lung",
-    "gastric": "stomach",
-    "pancreatic": "pancreas",
-    "ovarian": "ovary",
-    "uterine": "uterus",
-    "aortic": "aorta",
-    "testicular": "testis",
-    "neoplasm": "tumor",
-    "carcinoma": "cancer",
-    "myelogenous": "myeloid",
-    "ruptured": "rupture",
-    "perforated": "perforation",
-    "herniated": "herniation",
-    "disk": "disc",
-}
 
 
 def normal_form(diagnosis: str) -> str:
@@ -74,11 +64,15 @@ def other_names(diagnosis: str) -> list[str]:
 def is_noun_phrase(phrase: str) -> bool:
     words = phrase.split()
     # "I" is a numeral in "type I".
-    prose = [word for word in phrase.replace("type i", "type").split() if word in _PROSE]
+    prose = _PROSE.intersection(phrase.replace("type i", "type").split()) or _PERSON.search(phrase)
     has_a_word = any(len(word) > 2 and word[:3].isalpha() for word in words)
     return (
         has_a_word and len(words) <= _MOST_WORDS and not prose and len(set(words)) > len(words) / 2
     )
+
+
+def is_heading(text: str) -> bool:
+    return bool(_HEADING.fullmatch(normalise(text)))
 
 
 def is_finding(phrase: str) -> bool:
@@ -91,15 +85,21 @@ def sounds_like_disease(phrase: str) -> bool:
 
 def is_same_diagnosis(answer: str, key: str) -> bool:
     """Whether an answer says all that the key says, and at most qualifies it further."""
-    given = _terms(answer)
+    # "Pneumonia of the left lung" is pneumonia.
+    readings = (answer, _SITE.split(answer)[0])
     return any(
-        _covers(given, _terms(name)) or answer == _initials(name) for name in other_names(key)
+        answer == _initials(name)
+        or any(
+            _covers(_terms(given, terms), _terms(name, terms))
+            for given in readings
+            for terms in (by_word, by_name)
+        )
+        for name in other_names(key)
     )
 
 
-def _terms(diagnosis: str) -> list[str]:
-    words = spelt_words(diagnosis)
-    return [_EQUIVALENT.get(word, word) for word in words if word not in _UNIMPORTANT]
+def _terms(diagnosis: str, equivalents: Callable[[Sequence[str]], list[str]]) -> list[str]:
+    return [word for word in equivalents(spelt_words(diagnosis)) if word not in _UNIMPORTANT]
 
 
 def _covers(given: list[str], wanted: list[str]) -> bool:
@@ -107,13 +107,14 @@ def _covers(given: list[str], wanted: list[str]) -> bool:
         return False
     if "".join(given) == "".join(wanted):
         return True
-    if len(given) == 1 and len(wanted) == 2 and wanted[1] in _GENERIC:
-        return is_same_word(given[0], wanted[0])
+    if len(given) == len(wanted) - 1 and wanted[-1] in _GENERIC:
+        return all(map(is_same_word, given, wanted)) and not is_finding(" ".join(given))
     if not all(any(is_same_word(word, term) for word in given) for term in wanted):
         return False
     extra = [word for word in given if not any(is_same_word(word, term) for term in wanted)]
     # "Pneumonia vaccine" is about something else, but "hemophilia A" is a kind of hemophilia.
-    other_subject = given[-1] in extra and len(given[-1]) > 1 and given[-1] not in _GENERIC
+    last = given[-1]
+    other_subject = last in extra and len(last) > 1 and last not in _GENERIC | _EPISODE
     qualifiers = [word for word in extra if word not in _GENERIC]
     return not (
         other_subject

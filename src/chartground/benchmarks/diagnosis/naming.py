@@ -17,6 +17,7 @@ BLANK = re.compile(r"_{2,}")
 _DAMAGE = re.compile(r"inflam|infect|absces|perforat|ruptur|burst|necro|gangren|phlegmon")
 _ORGAN_REACH = 4
 _ANOTHER_SUBJECT = re.compile(r"[.,;:!?()]|\n\s*\n|\b(?:and|or|but|with|without)\b", re.IGNORECASE)
+_WITH = re.compile(r"(?: disease)? with (?:an? )?", re.IGNORECASE)
 # A name this long is given away by a longer word too, as by "periappendicitis".
 _SHORTEST_ROOT = 8
 
@@ -85,7 +86,8 @@ class NameFinder:
                 near = words[max(index - _ORGAN_REACH, 0) : index + _ORGAN_REACH + 1]
                 for organ in _closely(near, self._organs):
                     start, end = min(organ.start, word.start), max(organ.end, word.end)
-                    if not _ANOTHER_SUBJECT.search(text, start, end):
+                    is_joined = _WITH.fullmatch(text, organ.end, word.start)
+                    if is_joined or not _ANOTHER_SUBJECT.search(text, start, end):
                         yield Naming(start, end, organ.disease)
 
 
