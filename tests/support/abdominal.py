@@ -47,7 +47,6 @@ def write_stays(folder, stays, order=list):
     each("admissions", "admittime dischtime", lambda n, s: [(time(0), time(72))])
     each("patients", "gender anchor_age", lambda n, s: [("F", 40)])
     each("diagnoses_icd", "seq_num icd_code icd_version", lambda n, s: [(1, s["code"], 10)])
-    each("prescriptions", "drug starttime", lambda n, s: [("Morphine", time(1))])
     each("discharge", "text", lambda n, s: [(_note(s),)] if s["has_note"] else [])
     each("radiology", "storetime text", lambda n, s: [(time(2), text) for text in s["reports"]])
     labs = [

@@ -35,15 +35,18 @@ _BY_TIME = attrgetter("known_at", "kind", "id", "text")
 class Hospital:
     """`inputs` has the SHA-256 of each file that a `load` has read."""
 
-    def __init__(self, release: Release, source: Source, database: Database) -> None:
+    def __init__(
+        self, release: Release, source: Source, database: Database, *, orders: bool = True
+    ) -> None:
         self.source = source
         self.has_notes = release.discharge_notes is not None
         self.has_radiology = release.radiology is not None
         self.inputs: dict[str, str] = {}
         self._release, self._database = release, database
         # A missing table is reported before any long scan.
-        for table in ("patients", "diagnoses_icd", "prescriptions"):
+        for table in ("patients", "diagnoses_icd"):
             release.required(table)
+        self._prescriptions = release.required("prescriptions") if orders else None
         self._stays, self._strays = read_stays(database, release.required("admissions"))
         self._dropped: Counter[str] = Counter()
 
@@ -84,9 +87,8 @@ class Hospital:
             diagnoses = _by_stay(read_diagnoses(cohort, release), _BY_RANK)
             procedures = _by_stay(self._procedures(cohort), _BY_RANK)
             poe = self._optional("poe", "orders are dated by their start") if order_times else None
-            orders = _by_stay(
-                read_orders(cohort, release.required("prescriptions"), poe), _order_key
-            )
+            written = read_orders(cohort, self._prescriptions, poe) if self._prescriptions else ()
+            orders = _by_stay(written, _order_key)
             results = _by_stay(read_labs(cohort, release) if labs else (), _lab_key)
             notes, notes_cohort = reading_notes.result()
         self.inputs = {path.name: sha256 for path, sha256 in self._database.hashes().items()}
@@ -146,15 +148,21 @@ class Hospital:
 
 @contextmanager
 def open_hospital(
-    records: str | Path, *, notes: Path | None = None, seed: int = 0, abdominal: bool = False
+    records: str | Path,
+    *,
+    notes: Path | None = None,
+    seed: int = 0,
+    abdominal: bool = False,
+    orders: bool = True,
 ) -> Iterator[Hospital]:
     """Open `sample`, `sample:N`, `mimic-demo` or a folder. A Path is always a folder.
 
-    With `abdominal`, the sample hospital has its patients with abdominal pain too.
+    With `abdominal`, the sample hospital has its patients with abdominal pain too. Without
+    `orders`, prescriptions are neither needed nor read.
     """
     origin = open_origin(records, notes, seed, abdominal=abdominal)
     with origin as (release, source), open_database() as database:
-        yield Hospital(release, source, database)
+        yield Hospital(release, source, database, orders=orders)
 
 
 def _by_stay(

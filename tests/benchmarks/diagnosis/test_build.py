@@ -23,7 +23,6 @@ ONE_LOST_AT_EACH_RULE = [
     stay(exam="Discharge exam: Healed."),
     stay(labs=[("1", "999", -30)]),
     stay(reports=["EXAMINATION: CHEST\n\nFINDINGS: The upper abdomen is normal."]),
-    stay(),
 ]
 
 
@@ -38,9 +37,9 @@ def built(tmp_path, stays, name="a", **flags):
 
 def test_each_rule_counts_what_it_loses_and_a_case_shows_only_the_arrival(tmp_path):
     benchmark = built(tmp_path, ONE_LOST_AT_EACH_RULE)
-    assert list(benchmark.manifest.cohort.values()) == list(range(11, 0, -1))
-    assert [benchmark.manifest.dropped[f"admission: {rule.lost}"] for rule in Rule] == [1] * 10
-    assert benchmark.manifest.dropped["labevents: a later result, or not in the set"] == 2
+    assert list(benchmark.manifest.cohort.values()) == list(range(10, 0, -1))
+    assert [benchmark.manifest.dropped[f"admission: {rule.lost}"] for rule in Rule] == [1] * 9
+    assert benchmark.manifest.dropped["labevents: a later result, or not in the set"] == 1
     assert benchmark.manifest.sensitivity == "restricted"
     assert texts(benchmark) == {
         "101": "History:\nBelly pain.\n\nPhysical examination:\nTender.\n\n"
@@ -51,14 +50,25 @@ def test_each_rule_counts_what_it_loses_and_a_case_shows_only_the_arrival(tmp_pa
 def test_a_cases_text_is_the_same_whichever_disease_it_has(tmp_path):
     findings = "No APPENDICITIS or periappendicitis; cholecystitus, pancrea-\ntitis, ______."
     same = {"history": "Past diverticulitis.", "reports": [REPORT.format(findings)]}
-    first, second = (
-        built(tmp_path, [stay(code=code, diagnosis=name, **same)], name)
-        for code, name in (("K810", "cholecystitis"), ("K8590", "pancreatitis"))
-    )
-    assert [each.items()[0].answer for each in (first, second)] == ["cholecystitis", "pancreatitis"]
-    assert texts(first) == texts(second)
-    assert texts(first)["101"].startswith("History:\nPast ___.")
-    assert texts(first)["101"].endswith("No ___ or ___; ___, ___, ___.")
+    codes = {"cholecystitis": "K810", "pancreatitis": "K8590"}
+    benchmark = built(tmp_path, [stay(code=codes[name], diagnosis=name, **same) for name in codes])
+    assert sorted(item.answer for item in benchmark.items()) == list(codes)
+    [text] = set(texts(benchmark).values())
+    assert text.startswith("History:\nPast ___.")
+    assert text.endswith("No ___ or ___; ___, ___, ___.")
+
+
+def test_a_report_is_placed_by_its_title_or_else_by_its_findings(tmp_path):
+    reports = [
+        "CT abdomen with contrast\nFINDINGS: Thick wall. impression: told.",
+        "TECHNIQUE: From the lung bases down.\nFINDINGS:\nABDOMEN: Fluid.\nIMPRESSION: Told.",
+        "TECHNIQUE: Chest, two views.\nFINDINGS: The upper abdomen is normal.",
+    ]
+    lines = texts(built(tmp_path, [stay(reports=reports)]))["101"].split("Imaging:\n")[1]
+    assert sorted(lines.splitlines()) == [
+        "ABDOMEN: Fluid.",
+        "CT abdomen with contrast: Thick wall.",
+    ]
 
 
 def test_rows_in_any_order_give_the_same_bytes(tmp_path):
@@ -159,7 +169,7 @@ def test_the_sample_passes_its_audit_loses_cases_at_every_rule_and_overlaps(samp
     statuses = {check.name: check.status for check in result.checks}
     assert result.passed
     assert statuses["probe_masks"] == statuses["probe_lab_list"] == "pass"
-    assert all(sample.manifest.dropped[f"admission: {rule.lost}"] for rule in list(Rule)[:-1])
+    assert all(sample.manifest.dropped[f"admission: {rule.lost}"] for rule in Rule)
     assert len({item.answer for item in sample.items()}) == 4
     cases = [(i.answer, sample.contexts[i.context_id]) for s in SPLITS for i in sample.items(s)]
     for finding in ("Diffusely tender", "There are gallstones", "This suggests ___"):

@@ -45,11 +45,11 @@ TABLES = {
 }
 
 
-def release(folder, keys=KEYS, order=list):
+def release(folder, keys=KEYS, order=list, **other_rows):
     folder.mkdir(parents=True)
     (folder / "pathology_ids.json").write_text(json.dumps(keys))
     for name, (header, rows) in TABLES.items():
-        write_csv(folder / f"{name}.csv", header, rows, order)
+        write_csv(folder / f"{name}.csv", header, other_rows.get(name, rows), order)
     return folder
 
 
@@ -75,6 +75,20 @@ def test_the_release_becomes_cases_with_every_disease_masked_alike(tmp_path):
     assert audit(benchmark).passed
     again = import_benchmark("mimic-cdm", release(tmp_path / "r", order=reversed), tmp_path / "b")
     assert again.items() == benchmark.items()
+
+
+def test_what_the_release_blanks_for_the_true_disease_is_blanked_for_every_disease(tmp_path):
+    exams = [(1, "No ____, no ____ scar."), (2, "No Acute\nappendicitis, no appendectomy scar.")]
+    folder = release(tmp_path / "r", physical_examination=exams)
+    benchmark = import_benchmark("mimic-cdm", folder, tmp_path / "a")
+    assert ["No ___, no ___ scar." in text for text in benchmark.contexts.values()] == [True] * 2
+
+
+@pytest.mark.parametrize(("stay", "is_shown"), [(1, True), (9, False)])
+def test_a_culture_needs_no_label_and_no_case_needs_a_culture(tmp_path, stay, is_shown):
+    folder = release(tmp_path / "r", microbiology=[(stay, 77, "E. COLI", 78)])
+    benchmark = import_benchmark("mimic-cdm", folder, tmp_path / "a")
+    assert ("Test 77: E. COLI" in "".join(benchmark.contexts.values())) == is_shown
 
 
 def test_an_import_takes_a_summarizer_and_choices(tmp_path):

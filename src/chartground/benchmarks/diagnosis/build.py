@@ -55,7 +55,8 @@ def build_diagnosis(
     check_destination(out, overwrite=overwrite)
     shortener = Shortener(str(tokenizer), budget, summarizer, allow_hosts)
     notes_path = Path(notes) if notes else None
-    with open_hospital(records, notes=notes_path, seed=seed, abdominal=True) as hospital:
+    opened = open_hospital(records, notes=notes_path, seed=seed, abdominal=True, orders=False)
+    with opened as hospital:
         _check_records(hospital, records)
         sensitivity = "open" if open_data else hospital.source.sensitivity
         shortener.load(sensitivity, out, calls, device, dtype, concurrency)

@@ -29,7 +29,7 @@ from chartground.records.notes.radiology import read_report
 
 _WORD = re.compile(r"[^\W_]")
 # Tables that are read with every admission, and that no case shows.
-_UNUSED = ("prescriptions", "procedures_icd", "patients")
+_UNUSED = ("procedures_icd", "patients")
 
 
 class Rule(Enum):
@@ -44,7 +44,6 @@ class Rule(Enum):
     EXAM = ("a physical exam", "no physical exam")
     LAB = ("a lab result", "no lab result")
     REPORT = ("a radiology report of the region", "no radiology report of the region")
-    DISTINCT = ("a text of its own", "same text as another case")
 
     def __init__(self, kept: str, lost: str) -> None:
         self.kept, self.lost = kept, lost
@@ -64,19 +63,15 @@ def choose_cohort(hospital: Hospital, diseases: DiseaseSet) -> Cohort:
     billed = hospital.billed_for(reader.is_billed)
     admissions = hospital.load(billed, labs=True, radiology=True) if billed else []
     lost = Counter({Rule.BILLED: left - len(billed)})
-    by_text: dict[str, Case] = {}
-    for result in map(reader.read, admissions):
-        if isinstance(result, Rule):
-            lost[result] += 1
-        elif by_text.setdefault(result.context.id, result) is not result:
-            lost[Rule.DISTINCT] += 1
+    results = [reader.read(admission) for admission in admissions]
+    lost.update(result for result in results if isinstance(result, Rule))
     flow = {"admissions": left}
     for rule in Rule:
         flow[f"with {rule.kept}"] = left = left - lost[rule]
     dropped = {f"admission: {rule.lost}": count for rule, count in lost.items()}
     dropped |= {why: n for why, n in hospital.dropped.items() if not why.startswith(_UNUSED)}
     dropped |= reader.unshown
-    return Cohort(list(by_text.values()), flow, dropped)
+    return Cohort([result for result in results if isinstance(result, Case)], flow, dropped)
 
 
 class _CaseReader:

@@ -17,7 +17,7 @@ from chartground.benchmarks.diagnosis.case import (
     report_line,
 )
 from chartground.benchmarks.diagnosis.diseases import abdominal_diseases
-from chartground.benchmarks.diagnosis.naming import NameFinder
+from chartground.benchmarks.diagnosis.naming import MASK, NameFinder
 from chartground.benchmarks.diagnosis.summaries import DEFAULT_BUDGET, Shortener
 from chartground.benchmarks.imports.entries import read_entries
 from chartground.benchmarks.imports.imported import Imported
@@ -39,7 +39,14 @@ _KEY = "pathology_ids.json"
 _DOWNLOADED = ("", "*/", "files/*/*/", "*/files/*/*/")
 _REMEDY = "Name the folder of PhysioNet's release 1.1."
 _ID = re.compile(r"(\d+)(?:[.,]0+)?")
+# The release blanks these too, but only for the true disease: left standing, they rule one out.
+_BLANKED_IF_TRUE = re.compile(
+    r"acute\s+(?:appendic|cholecyst|diverticul|pancreat)itis"
+    r"|appendectomy|cholecystostomy|pancreatectomy",
+    re.IGNORECASE,
+)
 _LAB_DETAILS = ("charttime", "ref_range_lower", "ref_range_upper")
+_CULTURE_DETAILS = ("charttime", "spec_itemid")
 _REPORT_DETAILS = ("charttime", "note_id", "modality", "region", "exam_name")
 
 Cells = Mapping[str, str]
@@ -98,7 +105,7 @@ class _Release:
         exams = self._texts("physical_examination", "pe")
         tests = self._tests()
         labs = self._rows("laboratory_tests", ("itemid", "valuestr"), _LAB_DETAILS)
-        cultures = self._rows("microbiology", ("test_itemid", "valuestr"), ("spec_itemid",))
+        cultures = self._rows("microbiology", ("test_itemid", "valuestr"), _CULTURE_DETAILS)
         reports = self._rows("radiology_reports", ("text",), _REPORT_DETAILS)
         for stay, disease in sorted(self.keys.items()):
             if not histories.get(stay):
@@ -107,8 +114,8 @@ class _Release:
                 self.dropped["admission: history names the disease"] += 1
             else:
                 sections = {
-                    titles.HISTORY: masked_line(histories[stay], self._finder),
-                    titles.EXAM: masked_line(exams.get(stay, ""), self._finder),
+                    titles.HISTORY: masked_line(_blanked(histories[stay]), self._finder),
+                    titles.EXAM: masked_line(_blanked(exams.get(stay, "")), self._finder),
                     titles.LABS: self._results(labs[stay], tests),
                     titles.MICROBIOLOGY: self._results(cultures[stay], tests),
                     titles.IMAGING: "\n".join(dict.fromkeys(self._reports(reports[stay]))),
@@ -131,7 +138,8 @@ class _Release:
                 by_stay[stay].append(row.cells)
             else:
                 strays += 1
-        if strays and not by_stay:
+        # Many a case has no culture, so a few cases may have none at all.
+        if strays and not by_stay and table != "microbiology":
             raise InputError(f"No hadm_id in {path} is in {_KEY}. Use files of the same release.")
         self.dropped[f"{table}: admission has no key"] += strays
         for rows in by_stay.values():
@@ -162,26 +170,28 @@ class _Release:
             item = _plain(row.get("itemid") or row.get("test_itemid", ""))
             if not (value := clean(row["valuestr"])):
                 self.dropped["result: no value"] += 1
-            elif item not in tests:
+            elif item not in tests and "test_itemid" not in row:
                 self.dropped["result: item has no label in lab_test_mapping"] += 1
             else:
-                name, fluid = tests[item]
+                # An organism's name means something without its test's. A lab's number does not.
+                name, fluid = tests.get(item, (f"Test {item}", ""))
                 specimen, _ = tests.get(_plain(row.get("spec_itemid", "")), (fluid, ""))
                 results.append(Result(name, specimen, value + _reference_range(row)))
         lines = lab_lines(results)
-        self.dropped["result: not the first of its test"] += len(results) - len(lines.splitlines())
+        self.dropped["result: a repeat of its test"] += len(results) - len(lines.splitlines())
         return lines
 
     def _reports(self, rows: Sequence[Cells]) -> Iterator[str]:
         for row in rows:
             report = read_report(row["text"])
             exam = clean(row["exam_name"]) or report.exam or clean(row["modality"])
-            if not abdominal_diseases().shows(f"{row['region']} {exam} {report.exam}"):
+            region = clean(row["region"]) or ("" if clean(row["exam_name"]) else report.subject)
+            if not abdominal_diseases().shows(f"{region} {exam} {report.exam}"):
                 self.dropped["radiology_reports: not of the abdomen"] += 1
             elif not clean(report.findings):
                 self.dropped["radiology_reports: no findings"] += 1
             else:
-                yield report_line(exam, report.findings, self._finder)
+                yield report_line(_blanked(exam), _blanked(report.findings), self._finder)
 
 
 def _find_key(path: Path) -> Path:
@@ -212,6 +222,10 @@ def _read_keys(path: Path) -> dict[str, str]:
     if not keys:
         raise InputError(f"{path} lists no admission. Download it again.")
     return keys
+
+
+def _blanked(text: str) -> str:
+    return _BLANKED_IF_TRUE.sub(MASK, text)
 
 
 def _plain(text: str) -> str:

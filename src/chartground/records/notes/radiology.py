@@ -21,11 +21,17 @@ _NAMES = "|".join(f"(?:{names})" for names in _PARTS.values())
 _HEADING = re.compile(
     rf"^[ \t]*(?i:({_NAMES}))[ \t]*(?::|\r?$(?<![a-z])(?<![a-z]\r))"
     rf"|(?<=[ \t.])(?=[A-Z]{{3}}|Impression)(?i:({_NAMES}))[ \t]*:"
-    r"|^[ \t]*(Findings|Impression)[ \t]*\r?$",
+    r"|^[ \t]*(Findings|Impression)[ \t]*\r?$"
+    rf"|(?<=[.;] )(?i:({_NAMES}))[ \t]*:",
     re.MULTILINE,
 )
 _PARAGRAPH_END = re.compile(r"\n[ \t\r]*\n|\n(?=[A-Z][A-Z &/,-]{2,60}:)")
 _LONGEST_TITLE = 80
+_MODALITY = re.compile(r"\b(?:CT|MRI?|US|XR|(?i:ultrasound|x-ray|radiograph))\b")
+_REGION = re.compile(
+    r"\b(?:head|brain|neck|chest|thora|cardi|breast|spine|extremit|hip|knee|abd|pelvi|renal|liver)",
+    re.IGNORECASE,
+)
 
 
 class Report(NamedTuple):
@@ -45,13 +51,16 @@ def read_report(text: str) -> Report:
             parts["unheaded"] += rest
         parts[name].append(body)
         if heading:
-            name, position = _part(heading[1] or heading[2] or heading[3]), heading.end()
+            name, position = _part(next(filter(None, heading.groups()))), heading.end()
     [preamble] = parts["preamble"]
-    is_title = len(preamble) <= _LONGEST_TITLE and preamble.isupper() and position > 0
+    names_exam = preamble.isupper() or (_MODALITY.search(preamble) and preamble[-1] != ".")
+    is_title = len(preamble) <= _LONGEST_TITLE and names_exam and position > 0
     exam = " ".join(parts["exam"]) or (preamble if is_title else "")
     described = parts["findings"] or parts["unheaded"] or ([] if is_title else [preamble])
     findings = "\n".join(described).strip()
-    return Report(exam, findings, " ".join([exam, *parts["technique"]]).strip() or findings)
+    title = " ".join([exam, *parts["technique"]]).strip()
+    # A chest film's findings may speak of the abdomen, so they count only where nothing else tells.
+    return Report(exam, findings, title if _REGION.search(title) else f"{title} {findings}".strip())
 
 
 def _part(heading: str) -> str:
