@@ -81,12 +81,22 @@ def test_what_comes_late_in_a_file_is_read_right(read, last_row, name):
     ("body", "names"),
     [
         ('1\t"Blue" toe\n2\tNA\n', ['"Blue" toe', "NA"]),
-        ('1\t"open\n2\tmiddle\n3\t5 inch"\n', ['"open', "middle", '5 inch"']),
+        ('1\t"open\n2\tmiddle\n3\t5" wide\n', ['"open', "middle", '5" wide']),
+        ('"1\topen\n2\t5 inch"\n', ["open", '5 inch"']),
         ('1\t"""Blue"" toe"\n2\t"a, b"\n', ['"Blue" toe', "a, b"]),
     ],
 )
 def test_quotes_between_tabs_are_text_unless_a_spreadsheet_wrote_them(read, body, names):
     assert [name for _, name in read("id\tname\n" + body, "table.tsv")] == names
+
+
+@pytest.mark.parametrize("delimiter", "\t|")
+def test_one_row_that_could_be_several_is_refused_unless_the_header_shows_quoting(read, delimiter):
+    body = '0,first\n1,"open\n2,middle\n3,5 inch"\n'.replace(",", delimiter)
+    with pytest.raises(InputError, match=r"line 3: .*stray quotes"):
+        read(f"id{delimiter}name\n{body}", "table.tsv")
+    rows = read(f'"id"{delimiter}"name"\n{body}', "table.tsv")
+    assert rows == [("0", "first"), ("1", "open\n2,middle\n3,5 inch".replace(",", delimiter))]
 
 
 def corrupted():

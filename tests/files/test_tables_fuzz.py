@@ -68,9 +68,6 @@ def by_scan(path, database):
 def test_what_was_written_is_read_by_rows_and_by_scan(
     path, database, rows, delimiter, quoting, ending, encoding, pack
 ):
-    if delimiter in "|\t":
-        # These often come unquoted, and then such a cell is as well two rows with stray quotes.
-        rows = [row for row in rows if not any({"\n", delimiter} <= set(cell) for cell in row)]
     text = io.StringIO()
     if delimiter == "json":
         rows = rows or [("1", "", "")]
@@ -80,7 +77,14 @@ def test_what_was_written_is_read_by_rows_and_by_scan(
         writer.writerows([COLUMNS, *rows])
     path.write_bytes(pack(text.getvalue().encode(encoding)))
     expected = [tuple(map(tidy, row)) for row in rows]
-    assert [tuple(map(tidy, row)) for row in by_rows(path)] == expected
+    try:
+        found = by_rows(path)
+    except InputError as error:
+        # Tabs and pipes often come unquoted, and then such a cell is as well two rows.
+        assert delimiter in "|\t" and "stray quotes" in str(error)
+        assert any(delimiter in cell and "\n" in cell for row in rows for cell in row)
+        return
+    assert [tuple(map(tidy, row)) for row in found] == expected
     assert by_scan(path, database) == expected
 
 

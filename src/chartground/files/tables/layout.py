@@ -95,10 +95,12 @@ def possible_layouts(path: Path, encoding: str) -> Iterator[Layout]:
 
 def _uses_quoting(path: Path, encoding: str, layout: Layout) -> bool:
     """Whether quotes wrap fields, as a spreadsheet writes them, or are part of the text."""
-    has_open_quote = has_uneven_line = False
+    has_open_quote = has_uneven_line = has_quoted_header = False
     with open_lines(path, encoding, errors="replace") as lines:
         for line in lines:
             lines.start_row()
+            if lines.number == layout.header_line:
+                has_quoted_header = line.rstrip().endswith('"')
             if lines.number <= layout.header_line or not line.strip():
                 continue
             has_uneven_line |= line.count(layout.delimiter) + 1 != len(layout.header)
@@ -109,18 +111,33 @@ def _uses_quoting(path: Path, encoding: str, layout: Layout) -> bool:
                 )
     if not has_open_quote:
         return True
-    # An open quote is a field that spans lines only if those lines are not whole rows themselves.
-    return has_uneven_line and _parses_with_quoting(path, encoding, layout)
+    return _open_quotes_wrap_fields(path, encoding, layout, has_uneven_line, has_quoted_header)
 
 
-def _parses_with_quoting(path: Path, encoding: str, layout: Layout) -> bool:
+def _open_quotes_wrap_fields(
+    path: Path, encoding: str, layout: Layout, has_uneven_line: bool, has_quoted_header: bool
+) -> bool:
+    """An open quote is a field that spans lines only if those lines are not whole rows too."""
     with open_lines(path, encoding, errors="replace") as lines:
         try:
-            return not any(
-                _holds_a_row(cell, layout) for cells in split_rows(lines, layout) for cell in cells
-            )
+            doubtful = [
+                (lines.row_start, len(cells))
+                for cells in split_rows(lines, layout)
+                if any(_holds_a_row(cell, layout) for cell in cells)
+            ]
         except csv.Error:
             return False
+    if not doubtful:
+        return has_uneven_line
+    if not has_uneven_line and any(width != len(layout.header) for _, width in doubtful):
+        return False
+    if has_quoted_header:
+        return True
+    raise InputError(
+        f"{path}, line {doubtful[0][0]}: a quote opens here and closes on a later line, so this "
+        "may be one row with a field of several lines, or several rows with stray quotes. Save "
+        "the table as CSV with commas, or remove those quotes."
+    )
 
 
 def _holds_a_row(cell: str, layout: Layout) -> bool:
