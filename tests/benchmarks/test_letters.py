@@ -118,6 +118,47 @@ def test_three_options_are_a_set_but_not_one_answer(output):
     assert said(output) == "unparsed"
 
 
+@pytest.mark.parametrize("several", [False, True])
+@pytest.mark.parametrize(
+    "output",
+    [
+        *["Ans: c", "\uff23", "I'm not sure, but probably C."],
+        "The answer is C. The most common incorrect answer is B.",
+        "The answer is C. The second best answer is B.",
+        "Answer: C\nIncorrect answers: A, B, D",
+        "Answer: C\nOther choices: Gentamicin harms the kidney.",
+        "Answer: C. Some pick A. That's wrong. B fails too.",
+        "Answer: A. I gave the wrong answer: C is correct.",
+        "The answer is B. Hmm, that's wrong. It is C.",
+        "Answer: A\nI was wrong; it should be C.",
+        "A. Let me reconsider: C is better.",
+        r"\boxed{A} No, wait. \boxed{C}",
+    ],
+)
+def test_an_answer_that_is_dismissed_or_taken_back_is_not_the_answer(output, several):
+    assert said(output, several=several) == "C"
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *[r"$\boxed{A}$ and $\boxed{C}$", "<answer>A</answer>\n<answer>C</answer>"],
+        *["A|C", "A\u3001C", "A\uff0cC", "A. C.", "Answer: A and\nC"],
+        *["All but B and D", "All of the above except B, D.", "Answer: everything except B and D"],
+        *["A, B, and C. Actually, remove B.", "Answer: A, B, C. Correction: not B."],
+        "Answer: A, C\nIncorrect answers: B, D",
+        "The answer is A because of the fever, and C because of the rash.",
+    ],
+)
+def test_no_part_of_a_set_is_lost_or_turned_round(output):
+    assert said(output, several=True) == "A, C"
+
+
+def test_two_boxes_are_not_one_answer_and_an_emptied_set_is_none():
+    assert said(r"\boxed{A} or \boxed{C}") == "unparsed"
+    assert said("B. Actually, not B.", several=True) == "unparsed"
+
+
 def test_every_option_can_be_picked_but_an_echo_picks_none():
     assert said("A, B, C and D", several=True) == "A, B, C, D"
     assert said("All of the above", several=True) == "A, B, C, D"

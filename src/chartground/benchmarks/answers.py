@@ -22,6 +22,8 @@ _REASONING_TAG = _pattern(
     rf"|</{_THOUGHT}>|\[/{_THOUGHT}\]|<unused95>|<\|channel\|>final<\|message\|>|assistantfinal"
 )
 _ANSWER_MARKUP = _pattern(r"\\boxed|<answer>")
+# Curly apostrophes, and the wide letters and commas of Chinese and Japanese text.
+_PLAIN = {0x2019: "'", 0x3001: ","} | {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
 _BOLD = re.compile(r"\*\*|__")
 _MARKUP = _pattern(r"\\(?:text|math)[a-z]{0,4}|</?[a-z|][a-z_|]{0,20}>|[$`\"“”{}\\#]")
 
@@ -38,7 +40,7 @@ _FILLER = (
     r"|\b(?:the|as|it|it's|is|be|to|label|options?|both|i'd|say)\b)"
 )
 _ANSWER_WORD = (
-    r"(?:answers?|label|classification|category|quadrant|verdict|prediction|choices?|conclusion"
+    r"(?:answers?|ans|label|classification|category|quadrant|verdict|prediction|choices?|conclusion"
     r"|(?:best|correct) (?:fit|match|options?))"
 )
 _VERDICT = _pattern(
@@ -53,8 +55,21 @@ _VERDICT_AFTER = _pattern(
     r"[ *')\]]{0,4}(?:is (?:the |my )?(?:most )?(?:(?:correct|right|best|appropriate|final) )?"
     rf"{_ANSWER_WORD}|(?:is|are) correct|fits best)\b"
 )
+# "That's wrong" also dismisses other options, so it counts only before an answer and no more.
+_RETRACTION = _pattern(
+    r"\b(?:(?:that's|that is|that was|i was|i am|i'm) (?:wrong|incorrect|mistaken|not right)"
+    r"|(?:my|a) mistake|oops|scratch that|reconsider(?:ing)?|hmm+,? no)\b"
+    rf"(?:{_FILLER}|;|\bshould\b){{0,16}}\Z"
+)
+_NO_MORE = _pattern(r"[ *')\]]{0,4}(?:is better)?[.!]?[ *]{0,4}(?:\r?\n|\Z)")
+_DISMISSED = _pattern(
+    r"\b(?:wrong|incorrect|other|another|second|remaining|tempting|rejected)"
+    r"(?:[ -](?:best|possible|plausible|likely))? (?:answers?|choices?|options?|labels?)"
+    r"[ *]{0,3}(?::|is|are|would be)[ *'(\[:]{0,6}\Z"
+)
 _CONCLUSION = _pattern(
     r"\b(?:therefore|thus|hence|so|choose|pick|select|go with|falls (?:under|into|in)|leaves"
+    r"|but probably|now i think"
     r"|classif(?:y|ied)|labell?ed|makes? it|making it|it (?:should|must) be)\b"
     rf"(?:{_FILLER}|\b(?:this|statement)\b){{0,16}}\Z"
 )
@@ -121,7 +136,7 @@ def without_reasoning(output: str) -> str | None:
 
 def without_markup(text: str) -> str:
     """Drop LaTeX, JSON and tags. A box becomes the words `answer:`, and bold becomes one `*`."""
-    text = _ANSWER_MARKUP.sub(" answer: ", text.replace("\u2019", "'"))
+    text = _ANSWER_MARKUP.sub(" answer: ", text.translate(_PLAIN))
     text = _BOLD.sub("\0", _MARKUP.sub("", text))
     return text.replace("*", "").replace("_", " ").replace("\0", "*").strip()
 
@@ -143,7 +158,9 @@ def choose_answer(text: str, found: Iterable[Mention], options: Sequence[str]) -
 
 def is_verdict(text: str, mention: Mention) -> bool:
     """Whether the words around it give it as the answer, or as a correction."""
-    return bool(_VERDICT.search(_before(text, mention)) or _VERDICT_AFTER.match(text, mention.end))
+    before = _before(text, mention)
+    corrects = _NO_MORE.match(text, mention.end) and _RETRACTION.search(before)
+    return bool(corrects or _VERDICT.search(before) or _VERDICT_AFTER.match(text, mention.end))
 
 
 def _abstentions(text: str, named: Sequence[Mention]) -> list[Mention]:
@@ -204,7 +221,10 @@ def _without_narrowed(mentions: list[Mention]) -> list[Mention]:
 
 def is_denied(text: str, mention: Mention) -> bool:
     before = _before(text, mention)
-    return bool(_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, mention.end))
+    dismissed = _DISMISSED.search(before) and not _VERDICT_AFTER.match(text, mention.end)
+    return bool(
+        dismissed or _DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, mention.end)
+    )
 
 
 def _join(text: str, mentions: list[Mention], *, glosses: bool) -> list[Mention]:

@@ -28,8 +28,8 @@ _TERM_AFTER = re.compile(
 # "Hepatitis B and C".
 _CONTINUES_TERM = re.compile(r", |,? (?:and|or) |/")
 _CUE = re.compile(
-    r"(?:\b(?:answers?|options?|choices?|letters?|choose|pick|select|go with|actually|meant?|wait"
-    r"|correction|it's|it is)(?:[\s:=*'(\[,-]|\b(?:is|are|be|would|should)\b){1,10})\Z",
+    r"(?:\b(?:answers?|ans|options?|choices?|letters?|choose|pick|select|go with|actually|meant?"
+    r"|wait|correction|it's|it is)(?:[\s:=*'(\[,-]|\b(?:is|are|be|would|should)\b){1,10})\Z",
     re.IGNORECASE,
 )
 _OPENING = re.compile(r"(?:\A|\n|[(\[*])[ \t*'>•-]{0,8}\Z")

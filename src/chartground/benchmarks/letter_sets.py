@@ -8,7 +8,7 @@ from chartground.benchmarks.answers import Mention, is_denied, is_verdict
 
 _WINDOW = 120
 _AND = re.compile(
-    r"(?:[ \t*'()\[\],;&+/]|\.(?=,)|\d\d?[.)] |\([^()\n]{1,80}\)"
+    r"(?:[ \t*'()\[\],;&+/|]|\.(?=,)|(?:,|\band) ?\n|\d\d?[.)] |\([^()\n]{1,80}\)"
     r"|\b(?:and|plus|also|as well as|along with|options?)\b){0,12}",
     re.IGNORECASE,
 )
@@ -31,13 +31,44 @@ _AFFIRMED = re.compile(
 )
 _ALSO_BEFORE = re.compile(r"\b(?:also|additionally|in addition|add)\b[^.!?\n]{0,16}\Z", re.I)
 _ALSO_AFTER = re.compile(r"[ *')\],]{0,4}(?:(?:is|are|should) also|too|as well)\b", re.I)
+_REASON = re.compile(r"[ *')\]]{0,4}(?:for|because|since|to|given)\b", re.IGNORECASE)
+_NEXT_CLAUSE = re.compile(r"[^.!?\n]{1,200}(?:,|\band) [ *'(\[]{0,3}")
+_ALL_BUT = re.compile(
+    r"\b(?:all|everything)(?: of)?(?: the above| these| them|(?: the)? options)?,? "
+    r"(?:except(?: for)?|but(?: not)?|other than|apart from) [ *'(\[]{0,3}\Z",
+    re.IGNORECASE,
+)
+_TAKEN_BACK = re.compile(
+    r"\b(?:actually|wait|correction|sorry)\b[ ,:.!\u2013—-]{1,4}"
+    r"((?:remove|drop|not|without|scratch|exclude) [ *'(\[]{0,3})\Z",
+    re.IGNORECASE,
+)
 _CORRECTION = re.compile(r"\b(?:actually|wait|correction|sorry|instead|final|rather)\b", re.I)
 
 
 def as_sets(text: str, mentions: Sequence[Mention], letters: Sequence[str]) -> list[Mention]:
     """Mentions whose answers are whole sets, each written as its letters run together."""
     within_lines = _join_within_lines(text, mentions, letters)
-    return _join_additions(text, _join_lists(text, within_lines, letters))
+    listed = _join_lists(text, within_lines, letters)
+    return _join_additions(text, _subtract(text, listed, letters))
+
+
+def _subtract(text: str, mentions: Sequence[Mention], letters: Sequence[str]) -> list[Mention]:
+    """ "All but B", and "A, B and C. Actually, drop B", name the options that are left."""
+    found: list[Mention] = []
+    for mention in mentions:
+        window = (text, max(0, mention.start - _WINDOW), mention.start)
+        last = min(found[-1].answers) if found else ""
+        if all_but := _ALL_BUT.search(*window):
+            start, whole = all_but.start(), "".join(letters)
+        elif set(min(mention.answers)) <= set(last) and (taken_back := _TAKEN_BACK.search(*window)):
+            start, whole = taken_back.start(1), last
+        else:
+            found.append(mention)
+            continue
+        left = ("".join(each for each in whole if each not in out) for out in mention.answers)
+        found.append(Mention(start, mention.end, frozenset(left)))
+    return found
 
 
 def _union(left: Mention, right: Mention) -> Mention:
@@ -150,6 +181,8 @@ def _join_additions(text: str, mentions: Sequence[Mention]) -> list[Mention]:
 def _adds(text: str, left: Mention, right: Mention) -> bool:
     also = _ALSO_BEFORE.search(_before(text, right)) or _ALSO_AFTER.match(text, right.end)
     both = _AFFIRMED.match(text, left.end) and _AFFIRMED.match(text, right.end)
+    reasons = _REASON.match(text, left.end) and _REASON.match(text, right.end)
+    both = both or (reasons and _NEXT_CLAUSE.fullmatch(text, left.end, right.start))
     rejected = _REJECTED.search(_rest(text, right).partition(".")[0])
     corrected = _CORRECTION.search(text, left.end, right.start)
     return bool((also or (both and not corrected)) and not rejected)

@@ -20,6 +20,9 @@ LETTERS = ascii_uppercase
 # A base model answers, and then makes up the next question and answers that too.
 _RUN_ON = re.compile(r"\n\s{0,8}(?:Question|Q|Chart|Case|Patient|Options)(?: \d{1,3})?:")
 _ALL = re.compile(r"\ball (?:of )?(?:the above|these|them|the options)\b", re.IGNORECASE)
+# A box right after another adds to it, where a later one corrects it.
+_NEXT_BOX = re.compile(r"((?:\}|</answer>)(?:[\s$,;]|\b(?:and|or)\b){0,8})(?:\\boxed|<answer>)")
+_ONLY_LETTERS = re.compile(r"[A-Z](?:[.,;|] ?[A-Z])*\.?")
 _NONE = re.compile(r"\W*(?:answers?\W*)?(?:none|nothing|n/a)\W*", re.IGNORECASE)
 _BESIDE = re.compile(r"(?:[ *',/&()]|\b(?:or|and|maybe|possibly|perhaps)\b){1,12}")
 
@@ -39,13 +42,13 @@ def join_letters(letters: Iterable[str]) -> str:
 def read_letters(output: str, options: Sequence[str], *, several: bool) -> Reading:
     """The option, or with `several` the set, that the output settles on. `options` are texts."""
     offered = dict(zip(LETTERS, options, strict=False))
-    plain = output.strip().split(", ")
+    plain = re.findall("[A-Z]", output) if _ONLY_LETTERS.fullmatch(output.strip()) else [""]
     if set(plain) <= set(offered) and (several or len(plain) == 1):
         return Reading("answered", join_letters(plain))
     reply = without_reasoning(output)
     if reply is None:
         return Reading("truncated")
-    text = without_markup(reply.replace("\r\n", "\n"))
+    text = without_markup(_NEXT_BOX.sub(r"\1 ", reply.replace("\r\n", "\n")))
     if run_on := _RUN_ON.search(text):
         first = _read(text[: run_on.start()], offered, several)
         if first.outcome == "answered":
@@ -62,7 +65,7 @@ def _read(text: str, offered: Mapping[str, str], several: bool) -> Reading:
     with_letters = _beside_letters(text, named)
     if reading.outcome == "unparsed" and 0 < len(with_letters) < len(named):
         reading = _choose(text, with_letters, offered, several)
-    if reading.answer and not set(reading.answer.split(", ")) <= set(offered):
+    if reading.answer is not None and not set(reading.answer.split(", ")) <= set(offered):
         return Reading("unparsed")
     return reading
 
@@ -73,12 +76,12 @@ def _choose(
     mentions = [Mention(each.start, each.end, each.letters) for each in named]
     if not several:
         return choose_answer(text, mentions, list(offered))
-    taken = {each.start for each in named}
     everything = frozenset([join_letters(offered)])
     sets = [
         replace(each, answers=frozenset(map(join_letters, each.answers)))
         for each in as_sets(text, mentions, list(offered))
     ]
+    taken = {each.start for each in (*named, *sets)}
     sets += [Mention(*m.span(), everything) for m in _ALL.finditer(text) if m.start() not in taken]
     return choose_answer(text, sets, ())
 
