@@ -1,13 +1,12 @@
 """How a judge is asked one question, and how its reply is read."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Any
-
-from pydantic import RootModel
 
 from chartground.benchmarks.answers import without_reasoning
 from chartground.files.hashing import hash_value
-from chartground.models.calls import parse_json
 from chartground.models.interface import Message, Prompt
 
 MAX_TOKENS = 512
@@ -27,12 +26,15 @@ _CONTROL_TOKEN = re.compile(
 )
 _MEANINGS = {"yes": True, "true": True, "no": False, "false": False}
 _WORD = r"(yes|no|true|false)"
-_FIELDS = ("verdict", "criteria_met", "answer")
-_LAST_LINE = re.compile(
-    rf"(?:\A|(?:\A|[.!] )(?:final )?(?:verdict|answer) ?[:=-] ?){_WORD}[.!]?\Z", re.IGNORECASE
-)
-_FIRST_WORDS = re.compile(rf"(?:(?:verdict|answer) ?: ?)?{_WORD}(?:[.,:;!\n]| [\u2013—-])", re.I)
+_FIELDS = ("verdict", "criteria_met", "criterion_met", "met", "answer", "decision", "approved")
+_LABEL = r"(?:(?:my |the )?(?:final )?(?:verdict|answer)(?: is:?| ?[:=\u2013—-]) ?|criteria met: ?)"
+# "No idea" and "Yes and no" are not verdicts.
+_THEN_A_REASON = r"(?=[.,:;!\n]|\Z| [(\u2013—-]| (?:because|since|it|the|this)\b)"
+_FIRST_WORDS = re.compile(rf"{_LABEL}?{_WORD}{_THEN_A_REASON}", re.IGNORECASE)
+_LAST_LINE = re.compile(rf"(?:\A|(?:\A|[.!] ){_LABEL}){_WORD}[.!]?\Z", re.IGNORECASE)
+_LABELLED_LINE = re.compile(rf"{_LABEL}{_WORD}{_THEN_A_REASON}", re.IGNORECASE)
 _ANY_VERDICT = re.compile(rf"\b(?:verdict|answer)\W{{1,4}}(?:is )?{_WORD}\b", re.IGNORECASE)
+_MARKUP = re.compile(r"```\w*(?=\s*\{)|[*`#\r]|__|</?verdict>", re.IGNORECASE)
 
 
 def quoted(output: str) -> str:
@@ -48,28 +50,37 @@ def judge_prompt(question: str, output: str, max_tokens: int) -> Prompt:
 
 def read_verdict(reply: str) -> bool:
     """Raises ValueError unless the reply plainly ends on, or opens with, one verdict."""
-    text = re.sub(r"[*`#]", "", without_reasoning(reply) or "").strip().removeprefix("json").strip()
-    word = _in_json(text) if text.startswith("{") and text.endswith("}") else _in_prose(text)
-    if word not in _MEANINGS:
+    text = _MARKUP.sub("", without_reasoning(reply) or "").strip()
+    prose, fields = _without_json(text)
+    words = [str(value).strip(" .") for name, value in fields.items() if name.lower() in _FIELDS]
+    words += _in_prose(prose)
+    verdicts = {_MEANINGS[word] for word in map(str.lower, words) if word in _MEANINGS}
+    if len(verdicts) != 1:
         raise ValueError('it does not end with "Verdict: yes" or "Verdict: no"')
-    return _MEANINGS[word]
+    return verdicts.pop()
 
 
-def _in_json(text: str) -> str | None:
-    fields = parse_json(text, RootModel[dict[str, Any]]).root
-    words = {str(value).lower() for name, value in fields.items() if name.lower() in _FIELDS}
-    return words.pop() if len(words) == 1 else None
+def _without_json(text: str) -> tuple[str, dict[str, Any]]:
+    """The prose, and the fields of an object that opens the text or has its last lines."""
+    decoder = json.JSONDecoder(strict=False)
+    for start in (0, text.rfind("\n{") + 1):
+        with suppress(ValueError, RecursionError):
+            fields, end = decoder.raw_decode(text, start)
+            if isinstance(fields, dict) and (start == 0 or end == len(text)):
+                return (text[:start] + text[end:]).strip(), fields
+    return text, {}
 
 
-def _in_prose(text: str) -> str | None:
+def _in_prose(text: str) -> list[str]:
     """A verdict in the middle may be one that the judge quotes from the graded reply."""
-    first = _FIRST_WORDS.match(text)
-    last = _LAST_LINE.search(text.rpartition("\n")[2].strip())
+    line = text.rpartition("\n")[2].strip()
+    # The prompt shows the line in quotes, which some judges copy.
+    line = line.strip('".') if line.startswith('"') else line
+    first, last = _FIRST_WORDS.match(text), _LAST_LINE.search(line)
     if last and not first:
-        return last[1].lower()
-    stated = [*(match[1] for match in (first, last) if match), *_ANY_VERDICT.findall(text)]
-    agreed = len({_MEANINGS[word.lower()] for word in stated}) == 1
-    return first[1].lower() if first and agreed else None
+        return [last[1]]
+    stated = [match[1] for match in (first, last, _LABELLED_LINE.match(line)) if match]
+    return [*stated, *_ANY_VERDICT.findall(text)] if stated else []
 
 
 def _tag(output: str) -> str:
