@@ -17,6 +17,10 @@ LAYOUTS = [
     {"question": ASKED, "options": ["A. Rest", "B. Fluids", "C. Surgery"], "answer": ["B"]},
     {"question": ASKED, "options": "A) Rest\nB) Fluids\nC) Surgery", "answer": "B) Fluids"},
     {"question": ASKED, "choices": TEXTS, "answer": 1},
+    {"question": ASKED, "choices": TEXTS, "answer_idx": 2, "answer": "Fluids"},
+    {"question": ASKED, "choices": TEXTS, "answer": 2, "answer_text": "Fluids"},
+    {"question": ASKED, "choices": TEXTS, "correct_answer": "B"},
+    {"question": ASKED, "choices": TEXTS, "correct_answer": "Fluids"},
     {"sent1": ASKED, "sent2": "", "label": 1} | {f"ending{n}": t for n, t in enumerate(TEXTS)},
     {"data": {"Question": ASKED, "Options": BY_LETTER, "Correct Option": "B"}},
 ]
@@ -66,6 +70,12 @@ def test_a_set_keeps_its_own_split_and_one_file_is_all_test(tmp_path):
     assert (one.manifest.counts["test"], one.manifest.sensitivity) == (4, "open")
 
 
+def test_an_answers_text_that_is_no_options_is_counted(tmp_path):
+    rows = [question(0), question(1, answer="Leeches"), question(2, answer="C")]
+    coverage = imported(tmp_path, "mcq", rows).manifest.coverage
+    assert coverage == {"answer texts that match no option": 1}
+
+
 def test_keys_that_are_numbers_count_from_where_the_file_shows(tmp_path):
     rows = [{"question": f"Q{cop}", "opa": "x", "opb": "y", "cop": cop} for cop in (1, 2)]
     found = {item.question: item.answer for item in imported(tmp_path, "mcq", rows).items()}
@@ -83,6 +93,7 @@ def test_keys_that_are_numbers_count_from_where_the_file_shows(tmp_path):
         ({"question": ["a"]}, "not text"),
         ({"options": {"A": "x", "C": "y"}}, "not labelled"),
         ({"options": ["x", "", "y"]}, "B is empty"),
+        ({"options": None, "A": "w", "B": "x", "C": "y", "E": "z"}, "'e' but no 'd'"),
         ({"options": ["x"]}, "2 to 26 options"),
     ],
 )
@@ -121,6 +132,21 @@ def test_medguide_shows_the_profile_and_the_options_once(tmp_path):
     assert (text.count("A man of 60."), text.count("Fluids"), item.answer) == (1, 1, ["B"])
     assert list(evaluate(benchmark, "baseline:longest", tmp_path / "run").slices["topic"]) == [
         "gout"
+    ]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "What is given first?",
+        "Patient: A man of 60.\n\nWhat is given first?",
+        "A man of 60. What is given first?\nOptions:\n(A) Rest\n(B) Fluids\n(C) Surgery",
+    ],
+)
+def test_medguide_keeps_the_rows_own_question(tmp_path, prompt):
+    row = {"profile": "A man of 60.", "options": TEXTS, "answer": "B", "prompt": prompt}
+    assert content(imported(tmp_path, "medguide", [row])) == [
+        ("What is given first?", TEXTS, ["B"])
     ]
 
 

@@ -13,7 +13,7 @@ from chartground.files.errors import first_problem
 from chartground.files.hashing import hash_value
 from chartground.files.provenance import Source
 
-_CONVERSATION = ("prompt", "conversation")
+_CONVERSATION = ("prompt", "conversation", "conversation.messages")
 _THEME = "theme:"
 
 

@@ -8,7 +8,12 @@ from typing import NamedTuple
 from chartground.benchmarks.choice.item import ChoiceItem
 from chartground.benchmarks.imports.entries import Entry, data_files, read_entries
 from chartground.benchmarks.imports.imported import Imported
-from chartground.benchmarks.imports.options import first_number, read_key, read_options
+from chartground.benchmarks.imports.options import (
+    count_unmatched_texts,
+    first_number,
+    read_key,
+    read_options,
+)
 from chartground.benchmarks.items import SPLITS, Context, Split
 from chartground.files.hashing import hash_value
 from chartground.files.provenance import Source
@@ -73,6 +78,7 @@ def read_choice_set(
         source=source,
         files=files,
         splits=_own_splits(items, rows),
+        coverage={"answer texts that match no option": count_unmatched_texts(offered)},
         settings={
             "several_answers": any(len(item.answer) > 1 for item in items),
             **({} if first is None else {"keys_count_from": first}),

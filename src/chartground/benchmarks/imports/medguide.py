@@ -1,5 +1,6 @@
 """MedGUIDE: patient profiles, and the step that a guideline's decision tree takes next."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,8 +18,9 @@ def read_medguide(path: Path) -> Imported:
 
 
 def _asked(entry: Entry, options: Sequence[str]) -> Asked:
-    """The row's own `prompt` is the question, unless it holds the profile or options again."""
-    profile, prompt = entry.text("profile"), entry.text("prompt", default="")
-    repeats = profile in prompt or all(option in prompt for option in options)
-    question = prompt if prompt and not repeats else _QUESTION
-    return Asked(profile, question, entry.text("disease", default=""))
+    """The question is the row's `prompt`, less the profile and options if it holds them again."""
+    profile, prompt = entry.text("profile"), entry.text("prompt", "question", default="")
+    listed = rf"(?:(?:options|choices):\s*)?(?<!\w)\(?[A1][.):]\s*{re.escape(options[0])}"
+    question = re.split(listed, prompt.rpartition(profile)[2], maxsplit=1, flags=re.IGNORECASE)[0]
+    question = question.lstrip(" \n.").rstrip()
+    return Asked(profile, question or _QUESTION, entry.text("disease", default=""))

@@ -1,6 +1,7 @@
 """A row's options and key, in the many ways that multiple-choice sets write them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from chartground.files.progress import log
 _LISTS = ("options", "choices")
 _COLUMNS = ("{letter}", "option_{letter}", "option{letter}", "op{letter}", "ending{index}")
 _POINTERS = ("answer_idx", "answer_index", "correct_option", "label", "cop")
-_TEXTS = ("answer_text", "correct_answer")
+# These hold a letter, a number or an option's text.
+_ANSWERS = ("answer", "correct_answer")
 _PREFIX = re.compile(r"\s*\(?([A-Za-z])[.):]\s+(.+)", re.DOTALL)
 _LETTER_LIST = re.compile(r"\(?[A-Za-z][.)]?(?:\s*[,;|]\s*[A-Za-z])*|[A-Z]{2,26}")
 _NUMBER = re.compile(r"[0-9]{1,2}(?:\.0)?")
@@ -39,16 +41,22 @@ def read_options(entry: Entry) -> list[str]:
 def first_number(rows: Sequence[tuple[Entry, Sequence[str]]]) -> int | None:
     """Whether keys that are numbers count from 0 or from 1. None where no key is a number."""
     numbers = [
-        (number, len(options))
+        (number, len(options), _letters_with(_key_text(entry), options))
         for entry, options in rows
         for number in _pointers(entry, options)
         if isinstance(number, int)
     ]
     if not numbers:
         return None
-    if any(number == 0 for number, _ in numbers):
+    if any(number == 0 for number, _, _ in numbers):
         return 0
-    if any(number == count for number, count in numbers):
+    # Where rows also give the key's text, most of them decide, and the odd one is refused.
+    offsets = Counter(
+        number - LETTERS.index(each) for number, _, named in numbers for each in named
+    )
+    if offsets[0] != offsets[1]:
+        return int(offsets[1] > offsets[0])
+    if any(number == count for number, count, _ in numbers):
         return 1
     log.warning("No key shows whether options count from 0 or 1. They are taken to count from 0.")
     return 0
@@ -58,11 +66,10 @@ def read_key(entry: Entry, options: Sequence[str], first: int | None) -> list[st
     """The right letters. A row that gives both a letter and a text must agree with itself."""
     offered = LETTERS[: len(options)]
     pointers = _pointers(entry, options)
-    has_pointer = entry.get(*_POINTERS) is not None
-    text = entry.get(*_TEXTS, *(["answer"] if has_pointer or not pointers else []))
+    text = _key_text(entry) if pointers else entry.get("answer_text", *_ANSWERS)
     by_text = _letters_with(text, options)
     if not pointers:
-        entry.require("answer", *_POINTERS, *_TEXTS)
+        entry.require(*_ANSWERS, *_POINTERS, "answer_text")
         parts = [_letters_with(each, options) for each in _as_list(text)]
         if any(len(part) != 1 for part in parts):
             raise entry.error("the answer is not a letter, a number or the text of one option")
@@ -76,13 +83,37 @@ def read_key(entry: Entry, options: Sequence[str], first: int | None) -> list[st
     return letters
 
 
+def count_unmatched_texts(rows: Sequence[tuple[Entry, Sequence[str]]]) -> int:
+    """A key's text that is no option's may be a loose copy, or may mean that the key is wrong."""
+    places = [
+        entry.place
+        for entry, options in rows
+        if _pointers(entry, options)
+        and isinstance(text := _key_text(entry), str)
+        and not (_letters_with(text, options) or text.strip() in _offered(options))
+    ]
+    if places:
+        log.warning(
+            "In %d rows the answer's text is that of no option, so its letter or number is taken. "
+            "Check them. The first: %s.",
+            *(len(places), places[0]),
+        )
+    return len(places)
+
+
+def _key_text(entry: Entry) -> object:
+    """What a row gives beside the letter or number that is its key."""
+    given = [name for name in (*_POINTERS, *_ANSWERS) if entry.get(name) is not None]
+    return entry.get("answer_text", *(name for name in given[1:] if name in _ANSWERS))
+
+
 def _pointers(entry: Entry, options: Sequence[str]) -> list[int | str]:
     """The key's letters or numbers. Empty where the row gives it only as text."""
     is_explicit = entry.get(*_POINTERS) is not None
-    if not is_explicit and entry.get("answer") is None:
+    if not is_explicit and entry.get(*_ANSWERS) is None:
         return []
     found: list[int | str] = []
-    for value in _as_list(entry.nested(*_POINTERS, "answer")):
+    for value in _as_list(entry.nested(*_POINTERS, *_ANSWERS)):
         text = str(value).strip()
         is_option = not is_explicit and isinstance(value, str) and _letters_with(text, options)
         if _NUMBER.fullmatch(text) and not is_option:
@@ -125,6 +156,8 @@ def _from_columns(entry: Entry) -> list[Any]:
         names = [form.format(letter=each, index=at) for at, each in enumerate(LETTERS.lower())]
         count = next((at for at, name in enumerate(names) if name not in entry.fields), len(names))
         if count > 1:
+            if later := [name for name in names[count : count + 3] if entry.get(name) is not None]:
+                raise entry.error(f"there is an option '{later[0]}' but no '{names[count]}'")
             return [entry.fields[name] for name in names[:count]]
     return []
 
