@@ -5,15 +5,13 @@ import multiprocessing
 import os
 import random
 import signal
-import socket
-import subprocess
-import sys
 
 import pytest
 
 from chartground import InputError, evaluate, score
 from chartground.files.hashing import seeded_rank
 from tests.support.benchmarks import write_toy_benchmark
+from tests.support.commands import launched
 from tests.support.scripted import (
     ScriptedModel,
     erratic,
@@ -120,26 +118,7 @@ def test_two_launched_processes_share_out_the_charts_and_give_the_result_of_one(
 ):
     run, model = tmp_path / "run", "baseline:constant"
     evaluate(benchmark, model, run, limit=6)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    # With --cpu, accelerate starts one process whatever --num_processes says.
-    launch = (
-        "-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1"
-    )
-    command = ["eval", benchmark, "--model", model, "--out", run, "--limit", "100", "--json"]
-    result = subprocess.run(
-        [
-            sys.executable,
-            *launch.split(),
-            f"--main_process_port={port}",
-            "-m",
-            "chartground",
-            *command,
-        ],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    result = launched("eval", benchmark, "--model", model, "--out", run, "--limit", 100, "--json")
     assert result.returncode == 0, result.stderr
     one = evaluate(benchmark, model, tmp_path / "one", limit=100)
     assert json.loads(result.stdout) == one.model_dump() == score(run).model_dump()
