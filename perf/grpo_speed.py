@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from measuring import describe_machine, note, print_results
+from measuring import describe_machine, load, note, print_results
 from train_speed import TRIAL_LAYERS, charts, load_awake
 
 from chartground import load_benchmark, train
@@ -30,6 +30,8 @@ from chartground.training.settings import LORA_ALPHA, LORA_RANK
 
 LEARNING_RATE = 1e-4
 PAGE_TOKENS = 32
+# What TRL's update keeps for each token and layer, in hidden states, as seen on a CPU.
+STATES_KEPT = 48
 
 
 class Tuned(NamedTuple):
@@ -48,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--tokens", type=int, default=1000, help="tokens in a prompt")
     add("--samples", type=int, default=8, help="replies to a prompt")
     add("--reply-tokens", type=int, default=16, help="tokens in a reply")
-    add("--steps", type=int, default=2, help="steps, one prompt to each")
+    add("--steps", type=int, default=1, help="steps, one prompt to each; on a GPU, give 10")
     add("--layers", type=int, help="keep only so many layers: a quick check, not a fair ratio")
     return parser.parse_args()
 
@@ -230,11 +232,25 @@ def trl(arguments: argparse.Namespace, tuned: Tuned) -> dict[str, Any]:
         return result(work(), seconds, lengths)
 
 
+def batch_sizes(arguments: argparse.Namespace) -> list[int]:
+    """A GPU that runs out of memory raises an error, but on a CPU the process would be killed."""
+    import psutil
+
+    model = load(arguments, arguments.layers).model
+    sizes = [size for size in range(1, arguments.samples + 1) if arguments.samples % size == 0]
+    if model.device.type != "cpu":
+        return sizes
+    state = model.config.hidden_size * model.dtype.itemsize
+    sequence = STATES_KEPT * state * model.config.num_hidden_layers * arguments.tokens
+    return [size for size in sizes if size * sequence < psutil.virtual_memory().available / 2] or [
+        1
+    ]
+
+
 def best_of_trl(arguments: argparse.Namespace) -> dict[str, Any]:
     """Choose its batch size on a few layers, then time both its ways of sampling in full."""
-    sizes = [size for size in range(1, arguments.samples + 1) if arguments.samples % size == 0]
     brief = changed(arguments, steps=1, layers=TRIAL_LAYERS)
-    trials = {size: trl(brief, Tuned(size))["step_seconds"] for size in sizes}
+    trials = {size: trl(brief, Tuned(size))["step_seconds"] for size in batch_sizes(arguments)}
     for size in sorted(trials, key=trials.__getitem__):
         ways = [attempt(arguments, Tuned(size, paged)) for paged in (False, True)]
         if timed := [way for way in ways if "step_seconds" in way]:
