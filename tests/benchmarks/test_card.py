@@ -1,4 +1,5 @@
 import shlex
+import subprocess
 from contextlib import suppress
 from html import unescape
 from pathlib import Path
@@ -87,6 +88,24 @@ def test_an_audit_that_breaks_costs_no_build(fault, tmp_path, monkeypatch, caplo
     assert "| shared_patients | note | Nothing to check: all items are in test. |" in card_of(
         tmp_path / "b"
     )
+
+
+def test_only_the_command_shows_folders_and_servers_and_never_the_home(toy_benchmark, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/jroe")
+    served, local = "openai:big@https://llm.example.org/v1", "/home/jroe/my models/small"
+    settings = {"critic": served, "identity": {"model": local}, "allow_hosts": ["llm.example.org"]}
+    command = [served, local, "/home/jroes/x", "~/a folder called tilde"]
+    manifest = load_benchmark(toy_benchmark).manifest
+    changes = {"settings": settings, "command": command}
+    write_card(Benchmark(toy_benchmark, manifest.model_copy(update=changes)), None)
+
+    above, line = card_of(toy_benchmark).split("```sh\nchartground ")
+    assert "| identity | model (small) |" in above
+    assert [word for word in ("jroe", "example") if word in above] == []
+    assert "jroe/" not in line
+    script = "printf '%s\\n' " + line.split("\n")[0]
+    words = subprocess.check_output(["sh", "-c", script], text=True).splitlines()
+    assert words == [*command, "--out", "benchmark"]
 
 
 def test_markup_in_a_source_a_setting_or_the_command_stays_text(toy_benchmark):

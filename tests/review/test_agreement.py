@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score
 
 from chartground import InputError, load_benchmark
@@ -32,6 +33,15 @@ def test_kappa_and_its_interval_match_a_plain_bootstrap_of_scikit_learn_s():
 def test_kappa_is_undefined_where_only_one_answer_is_given_or_none():
     agreement, kappa = agreement_and_kappa([Rated(patient, ["a"], ["a"]) for patient in "pqr"])
     assert (agreement.value, kappa.value, agreement_and_kappa([])[1].value) == (1, None, None)
+
+
+def test_raters_who_always_or_never_agree_get_an_exact_interval_and_not_a_point():
+    always = [Rated(f"p{n}", [each], [each]) for n in range(20) for each in "ab"]
+    agreement, kappa = agreement_and_kappa(always)
+    low = binomtest(20, 20).proportion_ci().low
+    assert [agreement.low, kappa.low, kappa.high] == pytest.approx([low, 2 * low - 1, 1])
+    never, _ = agreement_and_kappa([Rated(f"p{n}", ["a"], ["b"]) for n in range(20)])
+    assert never.high == pytest.approx(binomtest(0, 20).proportion_ci().high)
 
 
 @pytest.fixture
@@ -65,6 +75,8 @@ def test_agreement_is_on_the_items_that_both_answered(panel):
     rejected = {item["id"]: item["rejected"] for item in result["disputed"]}
     assert rejected == {both: True, one: False, flawed: True, alone: True}
     assert [item["id"] for item in result["remarked"]] == [unsure]
+    flagged = json.loads(review(folder, "--labels", *files, "--drop", "flagged", "--json"))
+    assert [item["id"] for item in flagged["disputed"] if item["rejected"]] == [flawed]
     printed = review(folder, "--labels", files[1], "--labels", files[0], files[0])
     for words in (f"Disputed: {one}", '"[bold]Garbled"', "Ann and Bob", "Evidence: Neither the"):
         assert words in printed
@@ -75,6 +87,8 @@ def test_the_new_benchmark_lacks_the_rejected_and_its_card_makes_it_again(panel,
     monkeypatch.chdir(folder.parent)
     (folder / "knowledge").mkdir()
     (folder / "knowledge/edges.tsv").write_text("edges")
+    shutil.copy(files[0], folder / "earlier.json")
+    review(folder, "--labels", *files, "--report", folder / "disputes.html")
     review(folder, "--labels", *files, "--drop", "any", "--keep", alone, "--out", "new")
     old, new = load_benchmark(folder), load_benchmark("new")
 
@@ -89,8 +103,9 @@ def test_the_new_benchmark_lacks_the_rejected_and_its_card_makes_it_again(panel,
     card = (new.path / CARD).read_text()
     assert "Items judged: 20 of 32. Disputed: 4. Removed: 3." in card
     assert "| reviewer 1 and reviewer 2 | 17 | 94.1% (" in card
-    for private in ("Ann", "Bob", "Garbled"):
-        assert private not in card + (new.path / "manifest.json").read_text()
+    assert "when any reviewer objected, but for 1 that" in card
+    published = "".join(path.read_text() for path in new.path.rglob("*.*"))
+    assert [word for word in ("Ann", "Bob", "Garbled") if word in published] == []
 
     record = new.manifest.reviews[0]
     for file in files:

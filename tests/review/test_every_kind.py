@@ -3,6 +3,7 @@
 import json
 import shlex
 from functools import cache
+from os.path import expanduser
 
 import pytest
 from sklearn.metrics import cohen_kappa_score
@@ -11,7 +12,7 @@ from chartground import load_benchmark
 from chartground.benchmarks.card import CARD
 from chartground.benchmarks.items import SPLITS
 from chartground.benchmarks.registry import KINDS
-from tests.support.browser import saved_labels, start_review
+from tests.support.browser import pressed, saved_labels, start_review
 from tests.support.events import events
 from tests.support.published import conversation, question, write_rows
 from tests.support.reviews import items_by_ref, page_data, review, run, write_labels
@@ -23,7 +24,7 @@ COMMANDS = {
     "diagnosis": f"build diagnosis --records sample:20 --ratios 50/0/50 {OFFLINE}",
     "staging": "build staging --cases sample --max-cases 40 --seed 1",
     "updates": f"build updates --events ROWS --format msq {OFFLINE}",
-    "choice": "import mcq ROWS --ratios 50/0/50",
+    "choice": "import mcq ROWS --ratios 33.3333333333/33.3333333333/33.3333333333",
     "rubric": "import healthbench ROWS",
 }
 ROWS = {
@@ -63,7 +64,7 @@ def test_the_card_is_whole_quotes_no_case_and_rebuilds_the_benchmark(
     assert [line for line in lines if len(line) > 20 and line in card] == []
 
     monkeypatch.chdir(tmp_path)
-    run(*shlex.split(card.split("```sh\n")[1].split("\n```")[0])[1:])
+    run(*map(expanduser, shlex.split(card.split("```sh\n")[1].split("\n```")[0])[1:]))
     for name in (CARD, "contexts.jsonl", *(f"{split}.jsonl" for split in SPLITS)):
         assert (tmp_path / "benchmark" / name).read_bytes() == (benchmark.path / name).read_bytes()
 
@@ -134,8 +135,18 @@ def test_where_several_options_are_right_kappa_is_over_each_option(build, tmp_pa
 def test_typed_answers_are_read_as_a_model_s_are(build, tmp_path):
     folder = build("diagnosis").path
     (first, item), (second, _), *_ = items_by_ref(folder).items()
-    typed = {first: {"answer": f"Acute {item.answer.upper()}."}, second: {"answer": "???"}}
+    typed = {first: {"answer": f"Acute {item.answer.upper()}."}, second: {"answer": "appy"}}
     file = write_labels(tmp_path / "Ann.json", folder, typed)
     result = json.loads(review(folder, "--labels", file, "--json"))
     assert (result["with_key"][0]["agreement"]["value"], len(result["disputed"])) == (0.5, 1)
     assert result["reviewers"][0]["unreadable"] == 1
+    assert not result["disputed"][0]["rejected"]
+
+
+def test_the_shortcut_that_a_button_shows_presses_it_while_one_types(build, tab, tmp_path):
+    review(build("staging").path, "--out", tmp_path / "page.html", "--size", 2)
+    start_review(tab, tmp_path / "page.html", "Ann")
+    for key in tab.locator("#unsure kbd:visible").all_inner_texts():
+        tab.keyboard.press({"Esc": "Escape"}.get(key, key))
+    assert (pressed(tab), tab.input_value("#typed")) == (["unsure"], "")
+    assert tab.locator("#unsure kbd:visible").all_inner_texts() == ["0"]

@@ -71,7 +71,7 @@ def _duplicates(benchmark: Benchmark, splits: Splits) -> Check:
     return Check(
         name="duplicates",
         status="fail" if across else "note" if within else "pass",
-        summary=f"{across} items repeat one in another split, and {within} one in their own.",
+        summary=f"Repeated prompts: {across} across splits, and {within} within a split.",
         figures={"across_splits": across, "within_splits": within},
     )
 

@@ -1,8 +1,11 @@
 """The data card: what a benchmark is and how it was made, with no text from the records."""
 
+import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
+from pathlib import Path
 
 from pydantic import JsonValue
 
@@ -13,6 +16,7 @@ from chartground.files.results_tables import Cell, Table, markdown_text, to_mark
 
 CARD = "data_card.md"
 
+_ADDRESS = re.compile(r"https?://\S+", re.IGNORECASE)
 _SENSITIVITY = {
     "open": "The benchmark is **open**: it may be shared under the licences of its sources.",
     "restricted": "The benchmark is **restricted**: store and share its items only as the terms "
@@ -30,7 +34,7 @@ def write_card(benchmark: Benchmark, audit: Audit | None) -> None:
         "Cohort flow": _cohort(manifest),
         "Coverage": list(_coverage(manifest.coverage)) or ["This kind of build measures none."],
         "Audit": _audit(audit),
-        "Review": _reviews(manifest),
+        "Review": _reviews(benchmark),
         "Limits": ["\n".join(f"- {markdown_text(limit)}" for limit in _limits(benchmark))],
         "Rebuilding": _rebuilding(manifest),
     }
@@ -58,20 +62,24 @@ def _sources(manifest: BenchmarkManifest) -> list[str]:
 
 
 def _settings(settings: Mapping[str, JsonValue]) -> list[str]:
-    rows = [[name, _in_words(value)] for name, value in settings.items()]
+    """Only the command, which needs them, shows the user's folders and servers."""
+    rows = [[name, _in_words(each)] for name, each in settings.items() if "_hosts" not in name]
     return [_table(["setting", "value"], rows) if rows else "There are none."]
 
 
 def _in_words(value: JsonValue) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if value is None or value in ([], {}):
+    if value is None:
+        return "not set"
+    if value in ([], {}):
         return "none"
     if isinstance(value, list):
         return ", ".join(map(_in_words, value))
     if isinstance(value, dict):
         return "; ".join(f"{name} ({_in_words(each)})" for name, each in value.items())
-    return str(value)
+    text = str(value)
+    return Path(text).name if Path(text).is_absolute() else _ADDRESS.sub("SERVER", text)
 
 
 def _cohort(manifest: BenchmarkManifest) -> list[str]:
@@ -112,21 +120,31 @@ def _audit(audit: Audit | None) -> list[str]:
     if audit is None:
         return ["The audit has **not run**. `chartground audit DIR --update-card` adds it here."]
     verdict = "**passed**" if audit.passed else "**failed**"
+    decisive = [check.status for check in audit.checks if check.status != "note"]
     rows = [[check.name, check.status, check.summary] for check in audit.checks]
     return [
-        f"The audit {verdict}. It asks whether anything leaks between splits, and whether the "
-        "benchmark can be passed without reading. A note can't fail it.",
+        f"The audit {verdict}. Checks passed: {decisive.count('pass')} of {len(decisive)}. It "
+        "covers only the leaks and shortcuts below. Rows marked `note` have no pass or fail.",
         _table(["check", "result", "finding"], rows),
     ]
 
 
-def _reviews(manifest: BenchmarkManifest) -> list[str]:
+def _reviews(benchmark: Benchmark) -> list[str]:
+    method = (
+        "Reviewers answered a sample without seeing its keys."
+        if benchmark.kind.comparable_answers
+        else "Reviewers saw a sample with its answers, and accepted or rejected each item. "
+        "Agreement with the key is the share accepted."
+    )
     parts = []
-    for review in manifest.reviews:
+    for review in benchmark.manifest.reviews:
+        kept = review.arguments.count("--keep")
         parts.append(
-            f"Reviewers: {review.reviewers}. Items judged: {review.judged:,} of {review.of:,}. "
-            f"Disputed: {review.disputed:,}. Removed: {len(review.removed):,}. The agreement is "
-            "that before the removal, with 95% intervals."
+            f"{method} Reviewers: {review.reviewers}. "
+            f"Items judged: {review.judged:,} of {review.of:,}. Disputed: {review.disputed:,}. "
+            f"Removed: {len(review.removed):,}. An item was removed when {review.rule}"
+            + (f", but for {kept:,} that the authors chose to keep. " if kept else ". ")
+            + "The agreement is that before the removal, with 95% intervals."
         )
         parts.append(_table(["between", "items", "agreement", "Cohen's kappa"], review.agreement))
     return parts
@@ -141,6 +159,7 @@ def _limits(benchmark: Benchmark) -> Iterator[str]:
         yield f"{manifest.model_errors:,} model calls failed, so a rebuild may differ."
     if manifest.reviews:
         yield "Items outside the reviewed sample were kept unchecked."
+        yield "The cohort's steps and the coverage are those of the build, before any review."
     else:
         yield "No review of these items is recorded in this folder."
     yield "It is for research. A score does not show that a model is safe to use with patients."
@@ -155,9 +174,19 @@ def _rebuilding(manifest: BenchmarkManifest) -> list[str]:
         commands.append(["review", reviewed, *review.arguments, "--out", folder])
         hashes |= review.inputs
     if manifest.command:
-        lines = "\n".join(shlex.join(["chartground", *command]) for command in commands)
+        lines = "\n".join(" ".join(["chartground", *map(_for_shell, each)]) for each in commands)
         fence = "```" + "`" * lines.count("`")
         parts = [f"With chartground {version} and the same inputs:", f"{fence}sh\n{lines}\n{fence}"]
     else:
         parts = [f"It was made with chartground {version}, and no command is recorded."]
+    if manifest.reviews:
+        parts.append("Each file of labels is named here by its hash, and not by its reviewer.")
     return [*parts, _table(["input", "SHA-256"], hashes.items())] if hashes else parts
+
+
+def _for_shell(word: str) -> str:
+    """The home folder's name is the author's, and `~` runs just as well."""
+    home = os.environ.get("HOME", "").rstrip("/") + "/"
+    if home != "/" and word.startswith(home):
+        return "~/" + shlex.quote(word.removeprefix(home))
+    return shlex.quote(word)

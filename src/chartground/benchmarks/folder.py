@@ -30,6 +30,8 @@ class ReviewRecord(BaseModel, frozen=True):
     of: int
     disputed: int
     removed: list[str]
+    # When an item was removed, in words.
+    rule: str
     # Who is compared, on how many items, their agreement and their kappa, as the card shows them.
     agreement: list[tuple[str, str, str, str]]
     # The arguments after `chartground review DIR`, less `--out`, and the labels' SHA-256.

@@ -29,7 +29,7 @@ def parse_ratios(ratios: str | Sequence[float]) -> Shares:
 
 
 def format_ratios(shares: Shares) -> str:
-    return "/".join(f"{100 * shares[split]:g}" for split in SPLITS)
+    return "/".join(f"{100 * shares[split]:.12g}" for split in SPLITS)
 
 
 def split_patients(patients: Iterable[str], shares: Shares, seed: int) -> dict[str, Split]:

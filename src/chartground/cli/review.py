@@ -36,8 +36,11 @@ def review(
         list[Path] | None, typer.Option(metavar="FILE...", help="The files that reviewers saved.")
     ] = None,
     drop: Annotated[
-        Literal["majority", "any"] | None,
-        typer.Option(help="Whose objection rejects an item. [default: majority]"),
+        Literal["majority", "any", "flagged"] | None,
+        typer.Option(
+            help="Whose objection rejects an item. With flagged, only the Reject button counts. "
+            "[default: majority]"
+        ),
     ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Keep this disputed item. Repeatable.")
@@ -105,8 +108,8 @@ def _show(result: "Review", report: Path | None) -> None:
         print_text(f"Wrote {report} ({result.sensitivity}).")
     if result.out:
         print_text(f"Wrote {result.out} ({result.sensitivity}), without the rejected items.")
-    elif result.rejected:
-        print_text("Add --out DIR for a benchmark without the rejected items.")
+    else:
+        print_text("Add --out DIR for a benchmark with this review on its card, less the rejected.")
 
 
 def _show_item(item: "ReviewedItem", status: str) -> None:

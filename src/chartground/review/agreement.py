@@ -48,7 +48,7 @@ def assess(
     refs = {ref for given in labels.values() for ref in given}
     cases = [_case(kind, each, labels) for ref in sorted(refs) for each in posed[ref]]
     items = [_reviewed(benchmark, case, drop, keep) for case in cases]
-    disputed = [item for item in items if any(each.objects for each in item.opinions)]
+    disputed = [item for item in items if _is_disputed(item.opinions)]
     if unknown := set(keep) - {item.id for item in disputed}:
         raise InputError(f"--keep {min(unknown)} is not the id of a disputed item. Check the id.")
     disputed.sort(key=lambda item: (not item.rejected, item.id))
@@ -124,8 +124,6 @@ def _reviewed(
 ) -> ReviewedItem:
     kind, (split, item, question) = benchmark.kind, case.posed
     opinions = [_opinion(name, vote, case) for name, vote in case.votes.items()]
-    against = sum(each.objects for each in opinions)
-    in_favour = sum(bool(each.answer) and not each.objects for each in opinions)
     chart = benchmark.contexts[item.context_id]
     evidence = list(kind.explain(item, chart).evidence)
     for vote in case.votes.values():
@@ -143,8 +141,17 @@ def _reviewed(
         key=_in_words(case.posed, kind.key(item)),
         evidence=list(dict.fromkeys(evidence)),
         opinions=opinions,
-        rejected=item.id not in keep and against > (in_favour if drop == "majority" else 0),
+        rejected=item.id not in keep and _is_rejected(opinions, drop),
     )
+
+
+def _is_rejected(opinions: Sequence[Opinion], drop: DropRule) -> bool:
+    if drop == "flagged":
+        return any(each.rejected for each in opinions)
+    in_favour = sum(
+        bool(each.answer) and not (each.objects or each.unreadable) for each in opinions
+    )
+    return sum(each.objects for each in opinions) > (in_favour if drop == "majority" else 0)
 
 
 def _opinion(name: str, vote: _Vote, case: _Case) -> Opinion:
@@ -154,7 +161,9 @@ def _opinion(name: str, vote: _Vote, case: _Case) -> Opinion:
         answer=_in_words(case.posed, label.answer),
         unsure=label.unsure,
         rejected=label.rejected,
-        objects=label.rejected or vote.answer not in (None, case.key),
+        unreadable=vote.unreadable,
+        # An abbreviation that our reader doesn't know says nothing against the item.
+        objects=label.rejected or (not vote.unreadable and vote.answer not in (None, case.key)),
         comment=label.comment,
     )
 
@@ -165,6 +174,10 @@ def _in_words(posed: Posed, answer: str) -> str:
     return ", ".join(f"{name} ({options[name]})" if options.get(name) else name for name in names)
 
 
+def _is_disputed(opinions: Sequence[Opinion]) -> bool:
+    return any(each.objects or each.unreadable for each in opinions)
+
+
 def _is_only_remarked(opinions: Sequence[Opinion]) -> bool:
     is_remarked = any(each.comment or each.unsure for each in opinions)
-    return is_remarked and not any(each.objects for each in opinions)
+    return is_remarked and not _is_disputed(opinions)

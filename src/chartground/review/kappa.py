@@ -29,13 +29,22 @@ def agreement_and_kappa(items: Sequence[Rated]) -> tuple[Estimate, Estimate]:
     categories = sorted({each for item in items for each in (*item.first, *item.second)})
     rows = np.array([_tally(item, categories) for item in items], dtype=np.float64)
     clusters = [item.cluster for item in items]
-    observed = _statistics(rows.sum(axis=0))
+    totals, count = rows.sum(axis=0), len(set(clusters))
+    observed = _statistics(totals)
     resampled = _statistics(resampled_totals(rows, clusters, draws=_DRAWS))
     agreement, kappa = (
-        estimate(value, draws, len(set(clusters)))
-        for value, draws in zip(observed, resampled, strict=True)
+        estimate(value, draws, count) for value, draws in zip(observed, resampled, strict=True)
     )
-    return agreement, kappa
+    if agreement.low is None or agreement.value not in (0, 1):
+        return agreement, kappa
+    # Every draw is then the same, so Clopper and Pearson's bound for so many clusters stands in.
+    bound = 0.025 ** (1 / count)
+    if agreement.value == 0:
+        return agreement.model_copy(update={"high": 1 - bound}), kappa
+    if kappa.low is not None:
+        chance = float(_by_chance(totals) / totals[3])
+        kappa = kappa.model_copy(update={"low": max(-1.0, (bound - chance) / (1 - chance))})
+    return agreement.model_copy(update={"low": bound}), kappa
 
 
 def _tally(item: Rated, categories: Sequence[str]) -> list[int]:
@@ -46,8 +55,13 @@ def _tally(item: Rated, categories: Sequence[str]) -> list[int]:
 
 def _statistics(totals: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     same_items, items, same, decisions = np.moveaxis(totals[..., :4], -1, 0)
-    first, second = np.split(totals[..., 4:], 2, axis=-1)
-    by_chance = (first * second).sum(axis=-1) / decisions
+    by_chance = _by_chance(totals)
     # Kappa is 0/0 where both raters always give the one same answer.
     with np.errstate(invalid="ignore"):
         return same_items / items, (same - by_chance) / (decisions - by_chance)
+
+
+def _by_chance(totals: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How many decisions would be the same if the raters were independent."""
+    first, second = np.split(totals[..., 4:], 2, axis=-1)
+    return np.asarray((first * second).sum(axis=-1) / totals[..., 3])

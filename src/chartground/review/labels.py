@@ -1,5 +1,6 @@
 """The labels that the page saves."""
 
+import codecs
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -56,6 +57,14 @@ def read_labels(
                     "two people, change `reviewer` in one."
                 )
     return dict(sorted(reviewers.items()))
+
+
+def holds_labels(path: Path) -> bool:
+    try:
+        _LabelFile.model_validate_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    except ValidationError:
+        return False
+    return True
 
 
 def _read_file(path: Path, fingerprint: str) -> _LabelFile:

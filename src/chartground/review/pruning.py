@@ -12,8 +12,11 @@ from chartground.benchmarks.publishing import command_line, publish_benchmark
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
 from chartground.files.hashing import hash_file
+from chartground.files.progress import log
+from chartground.review.labels import holds_labels
 from chartground.review.results import Review
 
+_PAGES = (".html", ".htm")
 _WRITTEN_ANEW = {MANIFEST, CARD, CONTEXTS, *(f"{split}.jsonl" for split in SPLITS)}
 
 
@@ -49,7 +52,7 @@ def write_pruned(
 
 def _check_apart(out: Path, source: Path, label_files: Sequence[Path]) -> None:
     target = out.resolve()
-    if target.suffix.lower() in (".html", ".htm"):
+    if target.suffix.lower() in _PAGES:
         raise InputError(f"With --labels, --out is a new benchmark. For a page, --report {out}.")
     for path in (source, *label_files):
         if path.resolve().is_relative_to(target) or target.is_relative_to(path.resolve()):
@@ -71,6 +74,7 @@ def _record(
         of=total,
         disputed=len(review.disputed),
         removed=review.rejected,
+        rule=review.rule,
         agreement=[
             each.cells(numbered[each.reviewer], each.other and numbered[each.other])
             for each in (*review.with_key, *review.between_reviewers)
@@ -83,7 +87,16 @@ def _record(
 def _copy_other_files(source: Path, folder: Path, label_files: Sequence[Path]) -> None:
     skipped = {path.resolve() for path in (*label_files, *(source / n for n in _WRITTEN_ANEW))}
     for path in sorted(source.rglob("*")):
-        if path.is_file() and path.resolve() not in skipped:
-            copy = folder / path.relative_to(source)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, copy)
+        if not path.is_file() or path.resolve() in skipped:
+            continue
+        if _may_name_reviewers(path):
+            log.info("%s is not copied, since it may hold reviewers' names or removed items.", path)
+            continue
+        copy = folder / path.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+
+
+def _may_name_reviewers(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in _PAGES or (suffix == ".json" and holds_labels(path))

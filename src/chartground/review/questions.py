@@ -79,11 +79,15 @@ def draw_sample(benchmark: Benchmark, split: str | None, size: int, seed: int) -
     """
     if size < 1:
         raise InputError(f"--size is {size}. Give a positive number.")
-    posed = _one_chart_of_each_group(pose(benchmark, _chosen_splits(benchmark, split)), seed)
+    splits = _chosen_splits(benchmark, split)
+    everything = pose(benchmark, splits)
+    posed = _one_chart_of_each_group(everything, seed)
     if not posed:
         raise InputError(f"{benchmark.path} has no items in --split {split}. Choose another.")
     if len(posed) < size:
-        log.info("Only %d items can be drawn. Another --split may have more.", len(posed))
+        why = ", as a stay's later charts show its earlier keys" * (len(posed) < len(everything))
+        remedy = " --split all may have more." * (splits != SPLITS)
+        log.info("Only %d items can be drawn%s.%s", len(posed), why, remedy)
     by_stratum = sorted(
         posed, key=lambda ref: (_stratum(benchmark, posed[ref][0]), seeded_rank(seed, "draw", ref))
     )

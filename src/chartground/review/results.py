@@ -9,7 +9,12 @@ from chartground.evaluation.results import Estimate
 from chartground.evaluation.wording import UNDEFINED, with_interval
 from chartground.files.provenance import Sensitivity
 
-DropRule = Literal["majority", "any"]
+DropRule = Literal["majority", "any", "flagged"]
+_RULES: dict[DropRule, str] = {
+    "majority": "more reviewers objected than agreed",
+    "any": "any reviewer objected",
+    "flagged": "any reviewer rejected it as flawed",
+}
 
 
 class Agreement(BaseModel, frozen=True):
@@ -35,7 +40,8 @@ class Reviewer(BaseModel, frozen=True):
     judged: int
     unsure: int
     rejected: int
-    # Typed answers that the benchmark's reader could not read. They count as disagreeing.
+    # Typed answers that the benchmark's reader could not read. They count as disagreeing,
+    # but remove no item.
     unreadable: int
 
 
@@ -45,13 +51,15 @@ class Opinion(BaseModel, frozen=True):
     answer: str
     unsure: bool
     rejected: bool
-    # Whether they rejected the item, or gave another answer than the key.
+    unreadable: bool
+    # Whether they rejected the item, or gave another answer than the key that could be read.
     objects: bool
     comment: str
 
     @property
     def in_words(self) -> str:
-        parts = [self.answer, "can't tell" * self.unsure, "rejects the item" * self.rejected]
+        answer = self.answer + " (could not be read)" * self.unreadable
+        parts = [answer, "can't tell" * self.unsure, "rejects the item" * self.rejected]
         return "; ".join(filter(None, parts)) or "no answer"
 
 
@@ -85,6 +93,10 @@ class Review(BaseModel, frozen=True):
     @property
     def rejected(self) -> list[str]:
         return [item.id for item in self.disputed if item.rejected]
+
+    @property
+    def rule(self) -> str:
+        return _RULES[self.drop]
 
     @property
     def rows(self) -> list[tuple[str, str, str, str]]:

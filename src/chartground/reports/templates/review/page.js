@@ -5,6 +5,7 @@ const review = JSON.parse(element("review").textContent);
 const { questions } = review;
 const PREFIX = `chartground-review:${review.benchmark}:`;
 const BLANK = { answer: "", unsure: false, rejected: false, comment: "" };
+const MANY_OPTIONS = 5;
 const ASK = {
   one: "Choose one",
   several: "Choose all that apply",
@@ -91,7 +92,10 @@ function optionButton([name, text], index) {
   const button = make("button", make("kbd", isLetter ? name : digit), make("span", text || name));
   button.dataset.name = name;
   button.dataset.keys = digit + (isLetter ? name.toLowerCase() : "");
-  button.onclick = () => choose(name);
+  button.onclick = () => {
+    choose(name);
+    button.scrollIntoView({ block: "nearest" });
+  };
   return button;
 }
 
@@ -110,9 +114,12 @@ function go(to) {
   element("position").textContent = `Item ${position + 1} of ${questions.length}`;
   element("chart-pane").hidden = !chart.trim() || chart === question.text;
   element("chart").replaceChildren(...chartNodes(chart));
-  element("ask").textContent = ASK[question.task];
+  // Some of a long list may lie below the fold.
+  const isMany = options.length > MANY_OPTIONS;
+  element("ask").textContent = ASK[question.task] + (isMany ? ` (${options.length} options)` : "");
+  element("options").classList.toggle("many", isMany);
   element("question").textContent = question.text;
-  element("question").classList.toggle("long", question.text.length > 180);
+  element("question").classList.toggle("long", isMany || question.text.length > 180);
   element("reply-part").hidden = !question.reply;
   element("reply").textContent = question.reply;
   element("details").hidden = !question.details.length;
