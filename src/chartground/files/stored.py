@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -24,7 +25,7 @@ def write_lines(path: Path, records: Iterable[BaseModel]) -> None:
             file.write(record.model_dump_json().encode() + b"\n")
 
 
-def open_stored(path: Path) -> BinaryIO:
+def open_stored(path: Path) -> BufferedReader:
     try:
         return path.open("rb")
     except OSError as error:
