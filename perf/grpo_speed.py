@@ -248,8 +248,8 @@ def batch_sizes(arguments: argparse.Namespace) -> list[int]:
 
 
 def best_of_trl(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Choose its batch size on a few layers, then time both its ways of sampling in full."""
-    brief = changed(arguments, steps=1, layers=TRIAL_LAYERS)
+    """Choose its batch size by short trials, then time both its ways of sampling in full."""
+    brief = changed(arguments, steps=1, layers=TRIAL_LAYERS, tokens=arguments.tokens // 4)
     trials = {size: trl(brief, Tuned(size))["step_seconds"] for size in batch_sizes(arguments)}
     for size in sorted(trials, key=trials.__getitem__):
         ways = [attempt(arguments, Tuned(size, paged)) for paged in (False, True)]
@@ -278,8 +278,9 @@ def apart(side: Callable[..., Any], arguments: argparse.Namespace) -> Any:
 
 def main() -> int:
     arguments = parse_arguments()
-    note("Timing chartground, then TRL with the best of its settings.")
-    mine, theirs = apart(ours, arguments), apart(best_of_trl, arguments)
+    mine = apart(ours, arguments)
+    note(f"Our step takes {mine['step_seconds']} s. Timing TRL with the best of its settings.")
+    theirs = apart(best_of_trl, arguments)
     same_tokens = mine["tokens_in_sequences"] == theirs["tokens_in_sequences"]
     # A model that is cut short may give one reply every time, and then the gradients cancel.
     learnt = bool(arguments.layers) or all(mine["gradient_norms"] + theirs["gradient_norms"])
