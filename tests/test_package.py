@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import chartground
+from chartground.benchmarks.registry import KINDS
 
 LAYERS = [
     *("files", "records", "knowledge", "models", "benchmarks"),
@@ -36,6 +37,22 @@ def test_a_package_imports_only_those_before_it(layer):
 def test_only_models_and_training_import_torch():
     users = {layer for layer in LAYERS if any(name[0] == "torch" for name in imports(layer))}
     assert users == {"models", "training"}
+
+
+@pytest.mark.parametrize("layer", ["evaluation", "training", "reports", "review"])
+def test_the_shared_machinery_imports_no_kind_of_benchmark(layer):
+    used = {tuple(name[1:3]) for name in imports(layer) if name[0] == "chartground"}
+    assert not used & {("benchmarks", kind) for kind in KINDS}
+
+
+def test_kinds_do_not_import_each_other_but_staging_makes_update_events():
+    used = {
+        (kind, name[2])
+        for kind in KINDS
+        for name in imports(f"benchmarks/{kind}")
+        if name[:2] == ["chartground", "benchmarks"] and name[2:3] != [kind]
+    }
+    assert {pair for pair in used if pair[1] in KINDS} == {("staging", "updates")}
 
 
 def test_every_public_name_resolves():
