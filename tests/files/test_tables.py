@@ -99,6 +99,11 @@ def test_one_row_that_could_be_several_is_refused_unless_the_header_shows_quotin
     assert rows == [("0", "first"), ("1", "open\n2,middle\n3,5 inch".replace(",", delimiter))]
 
 
+def test_a_row_that_is_two_only_with_another_fields_delimiter_is_refused_too(read):
+    with pytest.raises(InputError, match="stray quotes"):
+        read('id|name|note\n1|"a|b\nc"|"d|e"\n', "table.txt")
+
+
 def corrupted():
     packed = bytearray(gzip.compress(CLEAN.encode(), compresslevel=0))
     packed[packed.index(b"007")] = ord("1")

@@ -82,7 +82,7 @@ def test_what_was_written_is_read_by_rows_and_by_scan(
     except InputError as error:
         # Tabs and pipes often come unquoted, and then such a cell is as well two rows.
         assert delimiter in "|\t" and "stray quotes" in str(error)
-        assert any(delimiter in cell and "\n" in cell for row in rows for cell in row)
+        assert any({delimiter, "\n"} <= set("".join(row)) for row in rows)
         return
     assert [tuple(map(tidy, row)) for row in found] == expected
     assert by_scan(path, database) == expected

@@ -123,7 +123,8 @@ def _open_quotes_wrap_fields(
             doubtful = [
                 (lines.row_start, len(cells))
                 for cells in split_rows(lines, layout)
-                if any(_holds_a_row(cell, layout) for cell in cells)
+                if (lines.number > lines.row_start and not has_uneven_line)
+                or any(_holds_a_row(cell, layout) for cell in cells)
             ]
         except csv.Error:
             return False
