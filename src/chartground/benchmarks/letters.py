@@ -81,7 +81,7 @@ def _choose(
         replace(each, answers=frozenset(map(join_letters, each.answers)))
         for each in as_sets(text, mentions, list(offered))
     ]
-    taken = {each.start for each in (*named, *sets)}
+    taken = {each.start for each in (*mentions, *sets)}
     sets += [Mention(*m.span(), everything) for m in _ALL.finditer(text) if m.start() not in taken]
     return choose_answer(text, sets, ())
 
