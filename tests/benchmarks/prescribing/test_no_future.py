@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -140,6 +141,34 @@ def test_each_event_appears_once_it_is_known_and_no_sooner(tmp_path):
     whole = Timeline(first, COUNTER, 10_000).before(first.discharged_at).text
     for never in ("Septicemia", "Nitrite", "chills", "Flush", "Dextrose", "Thiamine"):
         assert never not in whole
+
+
+@pytest.mark.parametrize(
+    ("code", "title", "endings"),
+    [
+        (
+            Code("ICD9PROC", "967"),
+            "Mechanical ventilation{}",
+            (
+                " for 96 consecutive hours or more",
+                " for less than 96 consecutive hours",
+                " of unspecified duration",
+            ),
+        ),
+        (
+            Code("ICD10PCS", "5A09"),
+            "Assistance with Ventilation{}, Continuous Pressure",
+            (", 24-96 Consecutive Hours", ", Greater than 96 Consecutive Hours"),
+        ),
+        (Code("ICD10PCS", "5A1D"), "Urinary Filtration{}", (", Single", ", Multiple")),
+        (Code("ICD10PCS", "0CBW"), "Excision of Tooth, Multiple", ("",)),
+    ],
+)
+def test_a_procedure_does_not_say_how_long_it_will_go_on(code, title, endings):
+    for ending in endings:
+        begun = Procedure(code, title.format(ending), 1, None, at(16))
+        shown = history(replace(stay(), procedures=(begun,)), 17).text
+        assert shown.endswith(f": {title.format('')}")
 
 
 def test_the_budget_cuts_the_oldest_lines_and_seldom_moves_the_start():

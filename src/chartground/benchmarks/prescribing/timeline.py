@@ -27,6 +27,14 @@ TITLES: dict[ObservationKind, str] = {
 CUT = "(Older entries are left out.)"
 LINE = re.compile(rf"Day (-?\d+) (\d\d):(\d\d) ({'|'.join(TITLES.values())}): ")
 _NO_AMOUNT = re.compile(r"0+(\.0*)?( |$)")
+# A procedure is dated by its start and coded at discharge, when it is known how long it went on.
+_DURATION = re.compile(
+    r"(?:,| for) (?:(?:less|greater) than )?[\d-]+ consecutive hours(?: or more)?"
+    r"| of unspecified duration",
+    re.IGNORECASE,
+)
+# In ICD-10-PCS sections 5 and 6, such as dialysis, this is the number of sessions in the stay.
+_SESSIONS = re.compile(r", (?:single|multiple)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,7 +148,11 @@ def _lab(lab: Lab) -> Observation:
 
 
 def _procedure(procedure: Procedure) -> Observation:
-    return Observation("procedure", procedure.title, procedure.known_at)
+    system, code = procedure.code
+    title = _DURATION.sub("", procedure.title)
+    if system == "ICD10PCS" and code.startswith(("5", "6")):
+        title = _SESSIONS.sub("", title)
+    return Observation("procedure", title, procedure.known_at)
 
 
 def _order(kind: ObservationKind, order: Order, time: datetime) -> Observation:
