@@ -31,6 +31,11 @@ HOME = "Medications on Admission:\n"
             ["Home medications: Lisinopril 5 mg; Aspirin"],
         ),
         (
+            f"{HOME}1. Lisinopril 5 mg held for AKI\n2. HELD- Aspirin 81 mg This medication was \n"
+            "held. Do not restart it\n3. Digoxin d/c'd\n4. Senna (increased to 2 TAB on day 3)",
+            ["Home medications: Lisinopril 5 mg; Aspirin 81 mg; Digoxin; Senna"],
+        ),
+        (
             "Allergies:\nCodeine / Cefepime (rash this admission)\n",
             ["Allergies: Codeine"],
         ),

@@ -39,6 +39,8 @@ def rules_against(drug, *events, route="PO", drugs=DRUGS, **patient):
         ("Amoxicillin", allergic("Penicillins"), "allergy", "oversight"),
         ("Sulfameth/Trimethoprim DS", allergic("Sulfa (Sulfonamides)"), "allergy", "oversight"),
         ("Colchicine", allergic("Colcrys"), "allergy", "oversight"),
+        ("Oxycodone", allergic("Percocet"), "allergy", "oversight"),
+        ("Acetaminophen", allergic("Tylenol"), "allergy", "oversight"),
         ("Captopril", allergic("lisinopril"), "allergy_class", "reasoning"),
         ("MetFORMIN", lab(99, "Creatinine", 2, "mg/dL"), "kidney_cleared_drug", "reasoning"),
         ("Pravastatin", lab(99, "ALT", 900, "IU/L"), "liver_injury", "reasoning"),
@@ -70,6 +72,9 @@ def test_an_observation_rules_out_an_order(drug, event, rule, error):
         ("Simvastatin", [order(90, "Simvastatin")]),
         ("Simvastatin", [order(90, "Erythromycin 0.5% Ophth Oint", route="LEFT EYE")]),
         ("Ceftriaxone", [allergic("Penicillins (tolerates ceftriaxone)")]),
+        ("Acetaminophen", [allergic("Percocet")]),
+        ("Acetaminophen", [allergic("hydrocodone-acetaminophen")]),
+        ("Losartan", [allergic("Lisinopril (cough, takes losartan)")]),
         ("Fentanyl", [allergic("Codeine")]),
         ("Morphine Sulfate", [allergic("Sulfa")]),
     ],
@@ -135,6 +140,16 @@ def test_only_what_is_surely_not_wanted_is_offered_as_wrong():
     assert "Senna" not in wrong_options(discharge_note("Medications on Admission:\n1. Senna"))
     off = wrong_options(HIGH_POTASSIUM, without_rules=("high_potassium_supplement",))
     assert off["Potassium Chloride"] == "filler"
+
+
+def test_a_drug_ordered_at_an_unknown_time_is_never_offered_as_wrong():
+    assert "Senna" in wrong_options(order(240, "Senna"))
+    assert "Senna" not in wrong_options(order(240, "Senna", source="discharge"))
+
+
+def test_an_allergy_that_the_stay_may_have_found_rules_out_nothing():
+    assert wrong_options(allergic("Thiamine"))["Thiamine"] == "allergy"
+    assert "Thiamine" not in wrong_options(allergic("Thiamine"), order(200, "Thiamine"))
 
 
 def test_a_rule_that_forbids_a_real_order_is_counted_and_not_used_there():

@@ -15,7 +15,11 @@ from chartground.benchmarks.prescribing.rulebook import ALLERGY, ALLERGY_CLASS, 
 
 _LONGEST_LOOK_BACK = timedelta(hours=72)
 # An entry with one of these may name a drug that the patient can take.
-_NO_PLAIN_ALLERGY = re.compile(r"\b(no|not|nkda|none|denies|tolerat\w*|ok|okay|fine)\b", re.I)
+_NO_PLAIN_ALLERGY = re.compile(
+    r"\b(no|not|nkda|none|denies|tolerat\w*|ok|okay|fine|uses?|takes|instead)\b", re.I
+)
+# A reaction to Percocet is put down to its opioid, and such patients are given this alone.
+_SPARED_IN_A_COMBINATION = frozenset({"acetaminophen"})
 _ADULT = 18
 
 
@@ -172,7 +176,7 @@ def _allergy(entry: Observation, drugs: Drugs) -> Iterator[Ban]:
     if _NO_PLAIN_ALLERGY.search(entry.text):
         return
     named, kinds = drugs.mentioned(entry.text), drugs.kinds(entry.text)
-    outright, related = set(named), []
+    outright, related = set(named - _SPARED_IN_A_COMBINATION or named), []
     for family in rulebook().families:
         if any(re.search(rf"\b{word}s?\b", entry.text, re.IGNORECASE) for word in family.words):
             outright |= family.members

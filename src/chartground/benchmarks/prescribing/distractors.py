@@ -161,18 +161,21 @@ class _Question:
         )
 
     def _heeded_bans(self) -> list[Ban]:
-        """If this patient's own clinicians went against a ban, they knew of a reason to."""
-        near = [
-            option
+        return [ban for ban in self._findings.bans if not self._is_overridden(ban)]
+
+    def _is_overridden(self, ban: Ban) -> bool:
+        """If this patient's own clinicians went against a ban, they knew of a reason to.
+
+        For an allergy, an order at any time counts: the list is written at discharge, and the
+        allergy may have been found by giving the drug.
+        """
+        now = self._when.time
+        return any(
+            ban.covers(option, self._drugs)
             for order in self._when.admission.orders
-            if self._when.time <= order.known_at <= self._when.time + NEAR
+            if ban.cited.kind == "allergy" or now <= order.known_at <= now + NEAR
             if (option := as_option(order))
-        ]
-        return [
-            ban
-            for ban in self._findings.bans
-            if not any(ban.covers(option, self._drugs) for option in near)
-        ]
+        )
 
     def _forbidden(self, bans: Sequence[Ban]) -> dict[Option, Ban]:
         found: dict[Option, Ban] = {}

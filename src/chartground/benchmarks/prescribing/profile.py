@@ -24,11 +24,14 @@ _BOILERPLATE = re.compile(r"The Preadmission Medication list [^.]*\.", re.IGNORE
 _THIS_STAY = r"(?:this|during(?:\s+the)?)\s+(?:admission|stay|hospitali[sz]ation)"
 _FOUND_IN_THE_STAY = re.compile(_THIS_STAY, re.IGNORECASE)
 _HINDSIGHT = (
-    r"\b(?:discharge|held|holding|stopped|discontinued|resumed|restarted|changed|switched"
-    rf"|{_THIS_STAY})\b"
+    r"\b(?:discharged?|held|holding|on hold|stopped|discontinued|d/?c'?e?d|resumed|restarted"
+    rf"|changed|switched|increased to|decreased to|reduced to|hospital day|{_THIS_STAY})\b"
 )
 _ASIDE = re.compile(rf"\s*(?:[(\[][^()\[\]]*{_HINDSIGHT}[^()\[\]]*[)\]])", re.IGNORECASE)
 _TAIL = re.compile(rf"(?:\s+-+>?|[,;:.])\s[^,;:]*{_HINDSIGHT}.*", re.IGNORECASE)
+_LEAD_IN = r"(?:this medication|which|but|dose|was|were|is|has been|being|now|on|at|until)"
+_UNPUNCTUATED_TAIL = re.compile(rf"(?:\s{_LEAD_IN})*\s{_HINDSIGHT}.*", re.IGNORECASE)
+_LEADING_MARK = re.compile(rf"^\W*{_HINDSIGHT}\W*", re.IGNORECASE)
 
 
 def read_profile(admission: Admission) -> tuple[str, tuple[Observation, ...]]:
@@ -71,7 +74,9 @@ def _medications(text: str) -> list[str]:
 def _tidy(entries: list[str]) -> list[str]:
     def cleaned() -> Iterator[str]:
         for entry in entries:
-            text = _TAIL.sub("", _ASIDE.sub("", " ".join(entry.split())))
+            text = " ".join(entry.split())
+            for remark in (_ASIDE, _LEADING_MARK, _TAIL, _UNPUNCTUATED_TAIL):
+                text = remark.sub("", text).strip()
             if any(map(str.isalpha, text)):
                 yield text
 

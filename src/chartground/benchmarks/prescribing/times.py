@@ -70,7 +70,8 @@ def prescribing_times(
         near = [
             (order.known_at, drugs.ingredients(order.drug))
             for order in treatments
-            if abs(order.known_at - time) <= NEAR
+            # An order with no time may have been written at this one.
+            if abs(order.known_at - time) <= NEAR or order.time_source == "discharge"
         ]
         before = frozenset[str]().union(*(names for at, names in near if at < time))
         from_start = any(order.time_source == "starttime" for order in orders.values())
