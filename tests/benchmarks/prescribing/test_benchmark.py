@@ -179,6 +179,7 @@ def test_the_audit_finds_options_that_give_the_key_away(built, tmp_path):
 
     found = edited(built, tmp_path, FILES[1:], marked)
     assert found["options_only"].status == found["ordered_earlier"].status == "fail"
+    assert found["whole_list"].figures["auc"] > 0.95
 
 
 def test_the_probes_auc_is_scikit_learns():
@@ -214,6 +215,7 @@ def test_both_icd_revisions_share_their_chapters(codes, chapter):
         ({"budget": 100}, "--budget is 100"),
         ({"per_patient": 0}, "--per-patient is 0"),
         ({"critic": "a-model"}, "--critic needs --generator"),
+        ({"calls": "calls.jsonl"}, "--calls needs --generator"),
         ({"without_rules": ["kidney"]}, "no rule 'kidney'"),
         ({"max_admissions": 1, "ratios": "0/0/100"}, "no other patient's order"),
     ],

@@ -33,8 +33,14 @@ def test_the_questions_have_the_papers_shape_and_no_shortcut(built):
     assert min(shape[f"questions_{phase}"] for phase in ("early", "middle", "late")) > 400
     assert shape["longest_prompt_tokens"] <= built.manifest.settings["budget"]
     statuses = {check.name: check.status for check in audit(built).checks}
-    assert statuses.pop("ordered_in_last_day") == "note"
+    assert statuses.pop("ordered_in_last_day") == statuses.pop("whole_list") == "note"
     assert set(statuses.values()) == {"pass"}, statuses
+
+
+def test_no_history_says_how_long_ventilation_will_last(built):
+    charts = "\n".join(built.contexts.values()).casefold()
+    assert "mechanical ventilation" in charts
+    assert "consecutive hours" not in charts
 
 
 def test_right_options_were_written_then_and_wrong_ones_only_for_others(built, shared_data):

@@ -13,6 +13,7 @@ from chartground.benchmarks.items import SPLITS
 from chartground.benchmarks.letters import LETTERS
 from chartground.benchmarks.prescribing.evidence import locate
 from chartground.benchmarks.prescribing.item import PrescribingItem
+from chartground.benchmarks.prescribing.moment import Option
 from chartground.benchmarks.prescribing.probes import ranking_probe
 from chartground.benchmarks.prescribing.profile import ALLERGIES, HOME_MEDICATIONS
 from chartground.benchmarks.prescribing.timeline import CUT, LINE
@@ -39,6 +40,8 @@ def checks(benchmark: Benchmark) -> list[Check]:
         probe("ordered_earlier", "whether a drug was ordered earlier", _is_repeat),
         # No wrong option is a drug of the last day, so this one can't be balanced.
         probe("ordered_in_last_day", "whether it was ordered in the last day", _is_recent, None),
+        # A list's length hints at how many are right, and real orders come in sets.
+        probe("whole_list", "the options, each beside the rest of its list", _list_features, None),
         _rules_on_real_orders(benchmark.manifest.coverage.get("rules")),
     ]
 
@@ -92,7 +95,7 @@ def _citations(items: Items, contexts: Mapping[str, str]) -> Check:
 def _option_features(item: PrescribingItem, letter: str) -> dict[str, float]:
     """Not the list's length, which is the same for all of its options and so picks out none."""
     option = item.by_letter[letter]
-    word = option.drug.casefold().partition(" ")[0]
+    word = _first_word(option)
     alike = sum(other.drug.casefold().startswith(word) for other in item.options)
     parts = {
         "order": option,
@@ -104,6 +107,17 @@ def _option_features(item: PrescribingItem, letter: str) -> dict[str, float]:
         "alike": alike,
     }
     return {f"{name}={value}": 1.0 for name, value in parts.items()}
+
+
+def _list_features(item: PrescribingItem, letter: str) -> dict[str, float]:
+    option = item.by_letter[letter]
+    others = (other for other in item.options if other != option)
+    pairs = {f"pair={_first_word(option)}+{_first_word(other)}": 1.0 for other in others}
+    return _option_features(item, letter) | pairs | {f"length={len(item.options)}": 1.0}
+
+
+def _first_word(option: Option) -> str:
+    return option.drug.casefold().partition(" ")[0]
 
 
 def _is_repeat(item: PrescribingItem, letter: str) -> dict[str, float]:

@@ -71,7 +71,9 @@ def build_prescribing(
         budget, per_patient, shares, seed, cited_only, _as_tuple(without_rules), max_generated
     )
     _check_recipe(recipe, max_admissions)
-    _check_roles(generator, critic=critic, validator=validator, max_generated=max_generated)
+    _check_roles(
+        generator, critic=critic, validator=validator, max_generated=max_generated, calls=calls
+    )
     check_destination(out, overwrite=overwrite)
     counter, known = TokenCounter(tokenizer), open_knowledge(knowledge)
     with open_hospital(records, notes=Path(notes) if notes else None, seed=seed) as hospital:
