@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from chartground.benchmarks.kind import Explanation, Highlight
+from chartground.benchmarks.letters import join_letters
 from chartground.benchmarks.prescribing.item import FILLER, PrescribingItem
 from chartground.benchmarks.prescribing.profile import ALLERGIES, HOME_MEDICATIONS
 from chartground.benchmarks.prescribing.prompts import question
@@ -24,12 +25,9 @@ def explain(item: PrescribingItem, history: str, picked: Collection[str] | None)
         f"{' and '.join(map(_quote, each['cited']))}. {each['inference']}"
         for letter, each in cited.items()
     ]
-    sentences += [f"{letter}. {options[letter]} was ordered." for letter in item.answer]
-    sentences += [
-        f"{letter}. {options[letter]} is a filler: it was not ordered, but no rule forbids it."
-        for letter in wrong
-        if letter not in cited
-    ]
+    sentences.append(f"Ordered at {item.time.replace('T', ' ')}: {join_letters(item.answer)}.")
+    if fillers := join_letters(wrong.keys() - cited.keys()):
+        sentences.append(f"Fillers, which nobody ordered but no rule forbids: {fillers}.")
     highlights = tuple(dict.fromkeys(_highlights(history, cited.values())))
     return Explanation(question(item.clock), highlights, tuple(sentences))
 
