@@ -40,7 +40,7 @@ def from_editions(
     json: Json = False,
 ) -> None:
     """One event for each table cell whose stage differs between two editions."""
-    from chartground.benchmarks.updates.editions import write_edition_events
+    from chartground.benchmarks.staging.editions import write_edition_events
 
     written = write_edition_events(tables, out, cancer_types=cancer_type or (), overwrite=overwrite)
     _show(written, json=json)

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from chartground import InputError, build_staging, compare, import_benchmark, load_benchmark
-from chartground.benchmarks.updates.editions import write_edition_events
+from chartground.benchmarks.staging.editions import write_edition_events
 from chartground.benchmarks.updates.event_file import read_events
 from chartground.cli.main import app
 from chartground.evaluation.folder import Run

@@ -23,6 +23,11 @@ from chartground.benchmarks.staging.presentation import heading, present, questi
 from chartground.benchmarks.staging.tables.grouping import Grouping
 from chartground.benchmarks.staging.tables.opening import Tables, open_tables
 from chartground.benchmarks.staging.tables.schema import Schema
+from chartground.benchmarks.updates.event_file import (
+    WrittenEvents,
+    check_event_destination,
+    write_events,
+)
 from chartground.benchmarks.updates.events import Unchanged, UpdateEvent
 from chartground.files.errors import InputError
 
@@ -43,6 +48,14 @@ class _Cell(NamedTuple):
     former: Categories
     old: str
     new: str
+
+
+def write_edition_events(
+    tables: str | Path, out: Path, *, cancer_types: Sequence[str] = (), overwrite: bool = False
+) -> WrittenEvents:
+    check_event_destination(out, overwrite=overwrite)
+    found = events_from_editions(tables, cancer_types=cancer_types)
+    return write_events(out, found.events, found.dropped)
 
 
 def events_from_editions(tables: str | Path, *, cancer_types: Sequence[str] = ()) -> EditionEvents:
