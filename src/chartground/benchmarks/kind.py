@@ -114,7 +114,7 @@ class Kind(ABC, Generic[ItemType]):
 
     @abstractmethod
     def read(self, item: ItemType, output: str) -> Reading:
-        """What the output says. It never looks at the key, so that voting can't see the key."""
+        """What the output says. It never looks at the key's value."""
 
     @abstractmethod
     def tally(self, item: ItemType, answer: str | None) -> Counts:
@@ -127,6 +127,10 @@ class Kind(ABC, Generic[ItemType]):
     @abstractmethod
     def explain(self, item: ItemType, context: str, answer: str | None = None) -> Explanation:
         """With an `answer`, the evidence is about that answer. The question never shows the key."""
+
+    def read_blind(self, item: ItemType, output: str) -> Reading:
+        """What voting calls. Override it where `read` uses a field that was made from the key."""
+        return self.read(item, output)
 
     def is_right(self, item: ItemType, answer: str) -> bool:
         return answer == self.key(item)

@@ -73,6 +73,7 @@ _LEADING_ANSWER = re.compile(r"\A\W{0,4}(?:final )?answer\W[^\n]{1,80}(?=\n)", r
 _REVISION = re.compile(r"\b(?:final answer|correction|actually|wait|sorry|i meant)\b", re.I)
 _RUN_ON = re.compile(r"(?<=\S)\s*\n(?:Cancer type|Question):.*", re.DOTALL)
 _ROMAN_LETTERS = str.maketrans({"\u2160": "I", "\u2161": "II", "\u2162": "III", "\u2163": "IV"})
+_BRACKETS = re.compile(r"\([^()]*\)")
 _WINDOW = 100
 # The prompt lists no options that a reply could echo.
 _NO_LIST = ("",)
@@ -97,6 +98,24 @@ def parts_named(text: str) -> tuple[Part, ...]:
     """The parts to which a text gives a value."""
     tidy = _tidy(text)
     return tuple(part for part in PARTS if any(_mentions(tidy, part)))
+
+
+def parts_of_key(key: str, question: str) -> tuple[Part, ...]:
+    """What a question asks for, going by its key. None at all where the key is other text."""
+    # What a key adds in brackets explains it, and is not asked.
+    parts = parts_named(_BRACKETS.sub(" ", key)) or parts_named(key)
+    if "stage" in parts:
+        # Beside a stage, categories that the question gives are only its reason.
+        given = parts_named(question)
+        parts = tuple(part for part in parts if part == "stage" or part not in given)
+    return parts if read_answer(key, parts).answer is not None else ()
+
+
+def parts_volunteered(output: str, question: str) -> tuple[Part, ...]:
+    """What a question asks for, going by a reply: its first line, if that gives any part."""
+    text = _BRACKETS.sub(" ", without_reasoning(output) or "").strip()
+    named = parts_named(text.partition("\n")[0]) or parts_named(text)
+    return tuple(part for part in named if part not in parts_named(question)) or named
 
 
 def _tidy(text: str) -> str:

@@ -1,6 +1,11 @@
 """A staging case with one part hidden."""
 
+from typing import Any
+
+from pydantic import model_validator
+
 from chartground.benchmarks.items import Item
+from chartground.benchmarks.staging.answers import parts_of_key
 from chartground.benchmarks.staging.notation import Part
 
 
@@ -24,6 +29,15 @@ class StagingItem(Item, frozen=True):
     choices: tuple[str, ...] = ()
     # Of an import: the parts that its key names. None at all where the key is other text.
     asks: tuple[Part, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _asks_what_its_key_gives(cls, fields: Any) -> Any:
+        """An item written by hand may not say what it asks. Any words would then be an answer."""
+        if not isinstance(fields, dict) or fields.get("hidden") or "asks" in fields:
+            return fields
+        key, question = str(fields.get("answer", "")), str(fields.get("question", ""))
+        return fields | {"asks": parts_of_key(key, question)}
 
     @property
     def parts(self) -> tuple[Part, ...]:

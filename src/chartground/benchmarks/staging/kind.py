@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.kind import Explanation, Kind, Reading
-from chartground.benchmarks.staging.answers import read_answer
+from chartground.benchmarks.staging.answers import parts_volunteered, read_answer
 from chartground.benchmarks.staging.audit import checks
 from chartground.benchmarks.staging.baselines import baseline
 from chartground.benchmarks.staging.item import StagingItem
@@ -41,6 +41,13 @@ class Staging(Kind[StagingItem]):
 
     def read(self, item: StagingItem, output: str) -> Reading:
         return read_answer(output, item.parts, item.edition)
+
+    def read_blind(self, item: StagingItem, output: str) -> Reading:
+        """An import's `asks` come from its key, so here the reply itself must show them."""
+        if item.hidden:
+            return self.read(item, output)
+        parts = parts_volunteered(output, item.question)
+        return read_answer(output, parts, item.edition) if parts else Reading("unparsed")
 
     def tally(self, item: StagingItem, answer: str | None) -> Counts:
         return tally(answer, self.key(item), item.stale_answer)
