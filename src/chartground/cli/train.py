@@ -99,6 +99,9 @@ def train_command(
         Path | None,
         _for_ttra("A JSON object: an item and its context. [default: from train]", metavar="FILE"),
     ] = None,
+    open_data: Annotated[
+        bool, _for_ttra("Declare that the --example may leave the machine.", "--open-data")
+    ] = False,
     example_steps: Annotated[int | None, _for_ttra("The steps of stage 1. [default: 10]")] = None,
     samples: Annotated[int | None, _for_ttra("Replies drawn for a prompt. [default: 8]")] = None,
     max_tokens: Annotated[
@@ -155,6 +158,7 @@ def train_command(
             penalty=penalty,
             stage=stage,
             example=example,
+            open_data=open_data,
             example_steps=example_steps,
             samples=samples,
             max_tokens=max_tokens,
@@ -200,7 +204,9 @@ def _print_training(training: "Training", benchmark: Path) -> None:
     )
     if manifest.method == "ttra":
         flags = "--mode generate" + " --choices" * bool(manifest.settings["choices"])
-        print_text(f"To ask the model as it was aligned, pass {flags} to eval.")
+        if max_tokens := manifest.settings["max_tokens"]:
+            flags += f" --max-tokens {max_tokens}"
+        print_text(f"To ask the model as it was aligned, pass {flags} to eval, before and after.")
     if manifest.saw_test_prompts:
         print_text(f"This model {SAW_TEST_PROMPTS}")
     if manifest.sensitivity == "restricted":

@@ -13,7 +13,7 @@ from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
 from chartground.files.hashing import hash_file
 from chartground.files.progress import log
-from chartground.files.provenance import strictest
+from chartground.files.provenance import Sensitivity, strictest
 from chartground.models.adapter import (
     START_MANIFEST,
     AdapterManifest,
@@ -151,10 +151,11 @@ def _manifest(job: Job, benchmark: Benchmark, loaded: LoadedModel, plan: Plan) -
         inputs[START_MANIFEST] = hash_file(start / MANIFEST)
     settings = job.settings.model_dump() | lora_shape(loaded.model)
     unaligned = (earlier and earlier.unaligned_adapter) or loaded.identity["adapter"]
+    example: Sensitivity = "restricted" if job.example and not job.open_data else "open"
     return AdapterManifest(
         method=job.method,
         base_model=job.model,
-        sensitivity=strictest(benchmark.manifest.sensitivity, adapter_sensitivity(start)),
+        sensitivity=strictest(benchmark.manifest.sensitivity, adapter_sensitivity(start), example),
         settings=settings | {"max_context": loaded.max_length},
         inputs=inputs,
         sources=list(

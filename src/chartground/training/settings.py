@@ -97,6 +97,8 @@ class Job:
     references: Path | None = None
     # The labelled example of test-time alignment, in place of one from the train split.
     example: Path | None = None
+    # Whether that file is declared open. A user's own file is restricted otherwise.
+    open_data: bool = False
 
 
 def choose_settings(method: str, **chosen: Any) -> Settings:

@@ -44,6 +44,7 @@ def train(
     penalty: float | None = None,
     stage: int | str | None = None,
     example: str | Path | None = None,
+    open_data: bool = False,
     example_steps: int | None = None,
     samples: int | None = None,
     max_tokens: int | None = None,
@@ -63,6 +64,7 @@ def train(
 
     None takes the method's default. `penalty` is CoRFu's lambda, and `batch_size` counts charts.
     `stage`, `example`, `example_steps`, `samples`, `max_tokens` and `choices` are for `ttra`.
+    An `example` makes the adapter restricted, unless `open_data` declares it open.
     A loss that is not finite raises `TrainingDiverged`.
     """
     settings = choose_settings(
@@ -92,6 +94,10 @@ def train(
     )
     if example is not None and getattr(settings, "stage", "2") == "2":
         raise InputError("Only stage 1 of `train ttra` has an --example. Leave it out.")
+    if open_data and example is None:
+        raise InputError(
+            "--open-data declares the --example open, and there is none. Leave it out."
+        )
     start = None if adapter is None else Path(adapter)
     options = ModelOptions(adapter=start, device=device, dtype=dtype, max_context=max_context)
     job = Job(
@@ -104,6 +110,7 @@ def train(
         checkpoint_seconds=checkpoint_seconds,
         overwrite=overwrite,
         example=None if example is None else Path(example),
+        open_data=open_data,
     )
     return run_job(job, load_benchmark(benchmark).asked_with(["choices"] if choices else []))
 

@@ -110,6 +110,7 @@ def test_groups_that_teach_nothing_are_counted_and_change_nothing(
     assert {entry.gradient_norm for entry in idle.log} == {0}
     assert "12 of 12 groups taught nothing (12 all truncated" in caplog.text
     assert "No reply in stage 2 could be read" in caplog.text
+    assert "--example-steps has no effect with --stage 2" in caplog.text
 
 
 def test_the_command_warns_of_a_collapse_and_says_what_was_seen(
@@ -133,6 +134,15 @@ def test_samples_that_agree_on_each_prompt_are_no_collapse_if_prompts_differ():
     assert collapse(log("abcd" * 5)) is None
     assert collapse(log("aaa")) is None
     assert collapse(log("abcd" * 5 + "a" * 16)) == ("a", 1, 16)
+
+
+def test_one_prompt_that_comes_round_again_is_no_collapse():
+    def log(prompts):
+        fields = {"step": 1, "loss": 0, "stage": 2, "votes": [{"a": 8}] * prompts}
+        return [TrainingLogEntry(epoch=epoch, **fields) for epoch in range(1, 21)]
+
+    assert collapse(log(1)) is None
+    assert collapse(log(5)) == ("a", 1, 5)
 
 
 def test_ruined_weights_stop_the_run(toy, base_model, fluent, tmp_path):
@@ -202,6 +212,11 @@ class TestExampleFile:
     def test_a_bad_file_is_explained(self, run, content, words):
         with pytest.raises(InputError, match=words):
             run(content)
+
+    def test_it_is_restricted_until_it_is_declared_open(self, run, toy):
+        example = self.standing_alone(toy, "train")
+        assert run(example, stage=1).manifest.sensitivity == "restricted"
+        assert run(example, stage=1, open_data=True).manifest.sensitivity == "open"
 
     def test_only_stage_one_takes_one(self, run):
         with pytest.raises(InputError, match="Only stage 1"):

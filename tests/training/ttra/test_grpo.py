@@ -1,5 +1,7 @@
 """One step of GRPO: its rewards, its cost, and its loss against TRL's."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from datasets import Dataset
@@ -7,15 +9,17 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM
 from trl import GRPOConfig, GRPOTrainer
 
-from chartground import load_benchmark
-from chartground.models.interface import ModelOptions
+from chartground import InputError, load_benchmark
+from chartground.models.interface import Message, ModelOptions
 from chartground.training.lora import copy_weights, load_for_training, set_weights, trainable
 from chartground.training.processes import Processes
 from chartground.training.references import References
 from chartground.training.settings import Job, TtraSettings
-from chartground.training.ttra.groups import Sampler
+from chartground.training.ttra.example import examples_from_train
+from chartground.training.ttra.groups import Sample, Sampler
 from chartground.training.ttra.plan import Alignment
 from chartground.training.ttra.rewards import example_rewards, majority_rewards
+from tests.support.kinds import write_kind
 from tests.support.tiny_models import DEVICE
 
 
@@ -123,3 +127,35 @@ def test_a_reply_that_runs_on_is_offered_again_with_a_stop(toy, base_model, tmp_
     assert guides(" Q2\nChart:", " Well. Q3. Then", " chart") == [" Q2<|eos|>", " Well. Q3<|eos|>"]
     assert guides(" chart", " Q4<|eos|>") == []
     assert sorted(guides(" chart\nchart")) == [f" Q{number}<|eos|>" for number in "1234"]
+
+
+def test_stage_one_stays_within_the_models_context(toy, base_model, tmp_path):
+    loaded, _, (group,) = first_step(toy, base_model, None, tmp_path, stage="1")
+    benchmark = load_benchmark(toy)
+
+    def lengths(seed):
+        examples = examples_from_train(benchmark, seed)
+        return [len(loaded.encoder.opening(prompt.messages).tokens) for _, prompt in examples]
+
+    shortest = min(lengths(0))
+    seed = next(seed for seed in range(20) if lengths(seed)[0] > shortest)
+
+    def example_within(max_length):
+        alignment = Alignment(TtraSettings(stage="1", seed=seed), None, benchmark)
+        return alignment.plan(replace(loaded, max_length=max_length)).steps[0].charts[0]
+
+    assert len(example_within(lengths(seed)[0] + 1).opening.tokens) == shortest
+    with pytest.raises(InputError, match="room for a reply"):
+        example_within(shortest + 1)
+    cramped = Sampler(benchmark.kind, replace(loaded, max_length=len(group.opening.tokens) + 1))
+    assert cramped.guides(group, [Sample((5,), None, truncated=True)]) == []
+
+
+def test_stage_two_reads_replies_blind(base_model, tmp_path):
+    staging = write_kind(tmp_path / "staging", "staging")
+    loaded, _, (group, _) = first_step(staging, base_model, None, tmp_path, stage="2")
+    reply = loaded.encoder.continuation([Message("user", "?")], "Stage II", end_turn=True).target
+    sampler = Sampler(load_benchmark(staging).kind, loaded)
+    for asks in [(), ("T",)]:
+        item = group.item.model_copy(update={"hidden": None, "asks": asks})
+        assert sampler._read(replace(group, item=item), reply).answer == "II"

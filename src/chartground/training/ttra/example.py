@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from chartground.benchmarks.folder import Benchmark
+from chartground.benchmarks.kind import Kind
 from chartground.files.errors import InputError, first_problem
-from chartground.files.hashing import hash_value, seeded_rank
+from chartground.files.hashing import seeded_rank
 from chartground.files.progress import log
 from chartground.models.interface import Prompt
+from chartground.training.ttra.held_out import HeldOut
 
 # The fields that say where an item lies, which an example need not have.
 _BOOKKEEPING = {"id": "example", "patient_id": "", "context_id": "", "evidence": {}}
@@ -22,28 +24,13 @@ class Labelled(NamedTuple):
     prompt: Prompt
 
 
-class HeldOut:
-    """The test split's prompts and patients, known without a look at any key."""
-
-    def __init__(self, benchmark: Benchmark) -> None:
-        self._prompts, self._patients = set(), set()
-        for item in benchmark.iter_items("test"):
-            prompt = benchmark.kind.prompt(item, benchmark.contexts[item.context_id])
-            self._prompts.add(_fingerprint(prompt))
-            self._patients.add(item.patient_id)
-
-    def holds(self, example: Labelled) -> bool:
-        patient = example.item.patient_id
-        return patient in self._patients or _fingerprint(example.prompt) in self._prompts
-
-
 def examples_from_train(benchmark: Benchmark, seed: int) -> Iterator[Labelled]:
     """The candidates, in an order that the seed decides."""
     held_out = HeldOut(benchmark)
     for item in sorted(benchmark.iter_items("train"), key=lambda item: seeded_rank(seed, item.id)):
-        example = Labelled(item, benchmark.kind.prompt(item, benchmark.contexts[item.context_id]))
-        if not held_out.holds(example):
-            yield example
+        context = benchmark.contexts[item.context_id]
+        if not held_out.holds(item, context) and _key_is_readable(benchmark.kind, item):
+            yield Labelled(item, benchmark.kind.prompt(item, context))
 
 
 def read_example(path: Path, benchmark: Benchmark) -> Labelled:
@@ -61,20 +48,38 @@ def read_example(path: Path, benchmark: Benchmark) -> Labelled:
         ) from None
     if unknown := sorted(fields.keys() - {"context", *kind.item_type.model_fields}):
         log.warning("%s has fields that are not used: %s.", path, ", ".join(unknown))
-    example = Labelled(item, kind.prompt(item, context))
-    if HeldOut(benchmark).holds(example) or _is_test_chart(context, benchmark):
-        raise InputError(
-            f"The example in {path} has a prompt, chart or patient of the test split, so its label "
-            "would give a test answer away. Give a case from elsewhere."
-        )
-    answer = kind.read(item, kind.key(item)).answer
-    if answer is None or not kind.is_right(item, answer):
+    try:
+        prompt = kind.prompt(item, context)
+    except InputError as error:
+        raise InputError(f"The example in {path} can't be asked. {error}") from None
+    _check_apart_from_test(path, item, context, benchmark)
+    if not _key_is_readable(kind, item):
         offered = ", ".join(kind.options(item))
         raise InputError(
             f"The example in {path} has an answer that this benchmark can't read. Spell it as the "
             f"benchmark's own items do{f' (one of {offered})' if offered else ''}."
         )
-    return example
+    return Labelled(item, prompt)
+
+
+def _key_is_readable(kind: Kind[Any], item: Any) -> bool:
+    answer = kind.read(item, kind.key(item)).answer
+    return answer is not None and kind.is_right(item, answer)
+
+
+def _check_apart_from_test(path: Path, item: Any, context: str, benchmark: Benchmark) -> None:
+    held_out = HeldOut(benchmark)
+    if held_out.holds(item, context):
+        raise InputError(
+            f"The example in {path} has a prompt, chart or patient of the test split, so its label "
+            "would give a test answer away. Give a case from elsewhere."
+        )
+    if twin := held_out.near_copy(item, context):
+        log.warning(
+            "The example in %s has nearly the words of test item %s. If it is the same case, its "
+            "label gives a test answer away: give a case from elsewhere.",
+            *(path, twin),
+        )
 
 
 def _read_object(path: Path) -> dict[str, Any]:
@@ -102,21 +107,3 @@ def _context(path: Path, fields: dict[str, Any], benchmark: Benchmark) -> str:
         f'{path} has no chart. Give its text as "context", or give a "context_id" '
         f"of {benchmark.path}."
     )
-
-
-def _is_test_chart(context: str, benchmark: Benchmark) -> bool:
-    """A text that several patients share is an instruction, and no patient's chart."""
-    owners = {
-        item.patient_id
-        for item in benchmark.iter_items("test")
-        if _words(benchmark.contexts[item.context_id]) == _words(context)
-    }
-    return bool(context.strip()) and len(owners) == 1
-
-
-def _fingerprint(prompt: Prompt) -> str:
-    return hash_value([_words(message.content) for message in prompt.messages], length=32)
-
-
-def _words(text: str) -> list[str]:
-    return text.casefold().split()

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from chartground.benchmarks.kind import Kind
-from chartground.evaluation.grading import grade
 from chartground.files.hashing import seeded_rank
 from chartground.models.interface import Message
 from chartground.models.local.encoding import Continuation, Opening, Tokens
@@ -83,15 +82,16 @@ class Sampler:
             return stopped
         texts = [self.kind.key(group.item), *self.kind.options(group.item)]
         written = (self._written(group, text) for text in dict.fromkeys(texts))
-        readable = (reply for reply in written if reply.answer is not None)
+        room = self.loaded.max_length - len(group.opening.tokens)
+        readable = (r for r in written if r.answer is not None and len(r.tokens) <= room)
         return list(islice(readable, group.samples))
 
     def _read(self, group: Group, tokens: Tokens) -> Sample:
         encoder = self.loaded.encoder
-        stopped = tokens[-1] in encoder.stop_tokens
-        text = encoder.reply_text(group.opening, tokens)
-        answer = grade(self.kind, group.item, text, "ok" if stopped else "truncated").answer
-        return Sample(tokens, answer, truncated=not stopped)
+        if tokens[-1] not in encoder.stop_tokens:
+            return Sample(tokens, None, truncated=True)
+        read = self.kind.read if group.stage == 1 else self.kind.read_blind
+        return Sample(tokens, read(group.item, encoder.reply_text(group.opening, tokens)).answer)
 
     def _stopped_early(self, group: Group, tokens: Tokens) -> Sample | None:
         stop = self.loaded.encoder.stop_tokens[:1]

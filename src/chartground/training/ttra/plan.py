@@ -16,16 +16,19 @@ from jinja2 import TemplateError
 from chartground.benchmarks.folder import Benchmark
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_value, seeded_rank
-from chartground.files.progress import progress
+from chartground.files.progress import log, progress
 from chartground.models.interface import Prompt
 from chartground.models.local.loading import LoadedModel
 from chartground.training.method import Plan
 from chartground.training.schedule import InStage, Step
-from chartground.training.settings import TtraSettings
+from chartground.training.settings import TtraSettings, flag_name
 from chartground.training.ttra.example import Labelled, examples_from_train, read_example
 from chartground.training.ttra.groups import Group, Sampler
 from chartground.training.ttra.grpo import Grpo
 from chartground.training.ttra.signs import AlignmentCommentary
+
+# The settings that only the other stage has, by the stage that runs alone.
+_IDLE_SETTINGS = {"1": ("epochs", "batch_size"), "2": ("example_steps",)}
 
 
 class _Turn(NamedTuple):
@@ -43,6 +46,9 @@ class Alignment:
             )
         if settings.stage != "1" and not any(benchmark.iter_items("test")):
             raise InputError(f"{benchmark.path} has no test items to align on. Pass --stage 1.")
+        for name in _IDLE_SETTINGS.get(settings.stage, ()):
+            if name in settings.model_fields_set:
+                log.warning("%s has no effect with --stage %s.", flag_name(name), settings.stage)
         self._settings = settings
         self._benchmark = benchmark
         self._candidates = () if settings.stage == "2" else self._find_examples(example)
@@ -58,6 +64,8 @@ class Alignment:
             (example,) = first[0].groups
             key = self._benchmark.kind.key(example.item)
             inputs["labelled example"] = hash_value([_name(example), key], length=64)
+        # They say how replies are read, which the prompts may not show.
+        inputs["benchmark settings"] = hash_value(self._benchmark.manifest.settings, length=64)
         counts = {"examples": min(1, len(first)), "test_prompts": len(prompts)}
         method = Grpo(Sampler(self._benchmark.kind, loaded), settings.beta)
         return Plan(method, _steps(first, second), inputs, counts, dropped, AlignmentCommentary())
@@ -69,8 +77,8 @@ class Alignment:
         if (first := next(found, None)) is None:
             raise InputError(
                 f"Stage 1 needs a labelled example from outside the test split, and "
-                f"{self._benchmark.path / 'train.jsonl'} has none. Pass --example FILE, or "
-                "--stage 2."
+                f"{self._benchmark.path / 'train.jsonl'} has none that shares no case with it. "
+                "Pass --example FILE, or --stage 2."
             )
         return chain([first], found)
 
@@ -78,14 +86,26 @@ class Alignment:
         settings = self._settings
         if not loaded.encoder.stop_tokens:
             raise InputError("This model has no end token, so it can't stop. Choose another model.")
-        groups = (self._group(1, *example, loaded) for example in self._candidates)
-        if (group := next((each for each in groups if each.budget > 0), None)) is None:
+        group = self._example_with_room(loaded)
+        steps = min(settings.example_steps, settings.max_steps or settings.example_steps)
+        return [_Turn(1, (self._seeded(group, turn),)) for turn in range(steps)]
+
+    def _example_with_room(self, loaded: LoadedModel) -> Group:
+        """The first with room for the longest reply, or else the one with most room."""
+        roomiest = None
+        for item, prompt in self._candidates:
+            group = self._group(1, item, prompt, loaded)
+            if group.budget == (self._settings.max_tokens or prompt.max_tokens):
+                return group
+            if roomiest is None or group.budget > roomiest.budget:
+                roomiest = group
+        # The shortest readable reply is one token and a stop.
+        if roomiest is None or roomiest.budget < 2:
             raise InputError(
                 f"No labelled example leaves room for a reply in the model's {loaded.max_length} "
                 "tokens. Pass a shorter one as --example, or use a model with a longer context."
             )
-        steps = min(settings.example_steps, settings.max_steps or settings.example_steps)
-        return [_Turn(1, (self._seeded(group, turn),)) for turn in range(steps)]
+        return roomiest
 
     def _stage_two(self, loaded: LoadedModel, dropped: Counter[str]) -> list[_Turn]:
         settings, groups = self._settings, self._test_groups(loaded, dropped)

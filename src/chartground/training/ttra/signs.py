@@ -15,6 +15,11 @@ WINDOW = 16
 # On fewer prompts, one answer to all of them may well be right.
 FEWEST_PROMPTS = 4
 COLLAPSED_SHARE = 0.9
+_IF_UNREADABLE = {
+    1: ". Raise --example-steps, --learning-rate or --max-tokens.",
+    2: ", so it taught nothing. Run stage 1 first, with more --example-steps, or raise "
+    "--max-tokens.",
+}
 
 Entries = Sequence[TrainingLogEntry]
 
@@ -29,15 +34,19 @@ class Commonest(NamedTuple):
 
 def commonest_answer(entries: Entries) -> Commonest | None:
     votes: Counter[str] = Counter()
-    prompts = 0
+    prompts, epochs = 0, set()
     for entry in reversed(entries):
         if prompts >= WINDOW or entry.stage != entries[-1].stage:
             break
+        epochs.add(entry.epoch)
         for group in filter(None, entry.votes or ()):
             votes.update(group)
             prompts += 1
     if not votes:
         return None
+    if len(epochs) > 1:
+        # A small test split comes round again, and its prompts count once.
+        prompts = min(prompts, sum(len(e.votes or ()) for e in entries if e.epoch == min(epochs)))
     answer, count = max(sorted(votes.items()), key=lambda pair: pair[1])
     return Commonest(answer, count / votes.total(), prompts)
 
@@ -99,12 +108,10 @@ class AlignmentCommentary(Commentary):
     def closing(self, entries: Entries) -> None:
         if not self._warned:
             self._warn_of_collapse(collapse(entries))
-        on_test = [entry for entry in entries if entry.stage == 2]
-        if on_test and not any(any(entry.votes or ()) for entry in on_test):
-            log.warning(
-                "No reply in stage 2 could be read, so it taught nothing. Run stage 1 first, with "
-                "more --example-steps, or raise --max-tokens."
-            )
+        for stage, remedy in _IF_UNREADABLE.items():
+            rates = [entry.format_rate for entry in entries if entry.stage == stage]
+            if rates and not any(rates):
+                log.warning("No reply in stage %d could be read%s", stage, remedy)
 
     def _warn_of_collapse(self, found: Commonest | None) -> None:
         if found:
