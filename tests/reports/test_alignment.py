@@ -94,3 +94,23 @@ def test_an_aligned_run_is_never_set_against_another_model(runs, tmp_path):
     assert "Where each gain came from" not in text
     plain = report([runs["fluent"], runs["quiet"]], tmp_path / "page.html").read_text()
     assert "alignment" not in plain
+
+
+def test_a_gain_never_comes_from_another_way_of_asking(runs, tmp_path):
+    def written(name, adapter, max_tokens):
+        benchmark = runs["quiet"].with_name("toy")
+        model = ScriptedModel(
+            benchmark, lambda _: "Q1", weights="third", adapter=adapter, max_tokens=max_tokens
+        )
+        folder = runs["quiet"].with_name("adapter") if adapter != "none" else None
+        evaluate(benchmark, model, tmp_path / name, name=name, adapter=folder, mode="generate")
+        return tmp_path / name
+
+    after = written("after", "aligned", "64")
+    cramped = {"cramped": Run(written("cramped", "none", "2")), "after": Run(after)}
+    assert before_and_after(cramped).unpaired == ["after"]
+    assert not before_and_after({name: Run(path) for name, path in runs.items()}).asked_differently
+    mixed = [runs["quiet"], runs["quiet-aligned"], written("before", "none", "64"), after]
+    text = report(mixed, tmp_path / "page.html").read_text()
+    assert "For quiet-aligned, the likeliest answer" in text
+    assert "not all asked in the same way" in text

@@ -60,6 +60,10 @@ class BeforeAndAfter:
     ranking: Sequence[Move]
     # Aligned runs with no unaligned run beside them.
     unpaired: Sequence[str]
+    # Whether one pair was asked in another way than another, which makes their ranks unfair.
+    asked_differently: bool
+    # Aligned runs whose answers were chosen by likelihood, and so could not be unreadable.
+    by_likelihood: Sequence[str]
 
 
 def before_and_after(runs: Mapping[str, Run]) -> BeforeAndAfter | None:
@@ -73,7 +77,15 @@ def before_and_after(runs: Mapping[str, Run]) -> BeforeAndAfter | None:
     n = min((runs[name].manifest.n for pair in pairs for name in pair), default=0)
     gains = [_gain(kind, metric, {name: runs[name].graded[:n] for name in pair}) for pair in pairs]
     unpaired = [name for name, partner in partners.items() if partner is None]
-    return BeforeAndAfter(metric, n, gains, _ranking(kind, metric, gains), unpaired)
+    return BeforeAndAfter(
+        metric,
+        n,
+        gains,
+        _ranking(kind, metric, gains),
+        unpaired,
+        asked_differently=len({_way_of_asking(runs[after]) for _, after in pairs}) > 1,
+        by_likelihood=[after for _, after in pairs if runs[after].manifest.mode == "likelihood"],
+    )
 
 
 def _unaligned_adapter(run: Run) -> str | None:
@@ -85,13 +97,21 @@ def _partner(aligned: Run, runs: Mapping[str, Run]) -> str | None:
     """The run of the same model before alignment, asked in the same way."""
 
     def traits(run: Run, adapter: str | None) -> tuple[object, ...]:
-        return run.manifest.key.model.get("weights"), adapter, run.manifest.mode, run.variants
+        model = run.manifest.key.model
+        return model.get("weights"), model.get("max_length"), adapter, _way_of_asking(run)
 
     wanted = traits(aligned, _unaligned_adapter(aligned))
     for name, run in runs.items():
         if run is not aligned and traits(run, run.manifest.key.model.get("adapter")) == wanted:
             return name
     return None
+
+
+def _way_of_asking(run: Run) -> tuple[object, ...]:
+    """Each of these changes which answers are readable, and would pass for a gain."""
+    key = run.manifest.key
+    max_tokens = key.model.get("max_tokens") if key.mode == "generate" else None
+    return key.mode, key.benchmark.prompts, max_tokens
 
 
 def _gain(kind: Kind[Any], metric: str, pair: Mapping[str, Sequence[GradedItem]]) -> Gain:

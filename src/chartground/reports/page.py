@@ -128,7 +128,7 @@ def _section(run: Run, name: str, colour: str, aggregate_only: bool, max_errors:
         unsafe_errors=() if aggregate_only else explain_mistakes(run, mistakes, max_errors),
         curves=_curves(run, adapter, entries, colour) if adapter and entries else (),
         method=adapter.method if adapter else None,
-        training_notes=_alignment_notes(entries),
+        training_notes=_alignment_notes(entries[: adapter.kept_step or None] if adapter else ()),
     )
 
 
