@@ -234,3 +234,53 @@ def test_two_spellings_of_one_answer_are_one_option(tmp_path):
     item = build(tmp_path, "emq", rows).items("train")[0]
     assert len(item.options) == 3
     assert item.answer[0] == item.answer[1]
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Answer: 1-A 2-A 3-C", "A; A; C"),
+        ("1-A, 2-A and 3-C", "A; A; C"),
+        ("I match 1-A 2-A and 3-C here.", "A; A; C"),
+        ("answer: 1-a, 2-b, 3-c", "A; B; C"),
+        ("1A, 2B, 3C", "A; B; C"),
+        ("Answer: B, A and C\nCase 1. A 5 mg dose was given.", "B; A; C"),
+        ("Case 1: Option B\nCase 2 is **A**\nCase 3: [C]", "B; A; C"),
+        ("Answer: 1-A, 2-B, 3-C\nNo, wait.\nAnswer: 3-A, 1-B", "B; ?; A"),
+        ("Answer: A, B", None),
+        ("All are stage 3A.", None),
+        ("Case 1. A woman. Case 2. A 5-year-old. Case 3. a child", None),
+    ],
+)
+def test_matches_are_read_however_they_are_written(built, reply, answer):
+    assert built["emq"].kind.read(built["emq"].items("train")[0], reply).answer == answer
+
+
+def test_a_change_outlives_a_row_that_gives_the_same_answer_as_unchanged(tmp_path):
+    rows = [event(1, id="a", old=event(1)["new"]), event(1, id="b")]
+    assert build(tmp_path, "saq", rows).items("train")[0].event_ids == ("b",)
+
+
+def test_a_clause_is_quoted_in_the_rationale(tmp_path):
+    row = event(1, old="rest", new="Start quilline; aim for no fever.")
+    reply = build(tmp_path, "saq", [row]).items("train")[0].reply
+    assert 'gave rest, but now it is "Start quilline; aim for no fever". ' in reply
+
+
+def test_the_build_says_what_weakens_a_short_file(tmp_path, caplog):
+    rows = [
+        event(1, scenario="An adult is given quilline 2 mg."),
+        event(2, "Marsh palsy", scenario="Is it marshine 3 mg or marshol 3 mg?"),
+        event(3, "Amber cough"),
+    ]
+    with caplog.at_level("INFO", logger="chartground"):
+        build(tmp_path, "emq", rows)
+    assert "give it away: 1, as in event quill-1" in caplog.text
+    assert "shows alone: 3 of 3" in caplog.text
+    assert "train lacks: 1. --ratios 100/0/0" in caplog.text
+
+
+def test_sft_with_default_flags_trains_on_a_single_event(tmp_path):
+    benchmark = build(tmp_path, "saq", [event(1)])
+    model = save_tiny_model(tmp_path / "model", num_hidden_layers=1)
+    assert train("sft", benchmark, model, tmp_path / "adapter").log

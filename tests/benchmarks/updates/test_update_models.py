@@ -57,15 +57,33 @@ def test_elicit_keeps_what_the_model_rejects_and_accounts_for_the_rest(tmp_path)
     assert both == {("bed rest", "quilline 1 mg"), ("quilline 2 mg", "quilline 2 mg")}
 
 
-@pytest.mark.parametrize("reply", ["No idea.", "Nothing is certain.", "<think>Yes", "Not sure"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("No idea.", "Nothing is certain.", "<think>Yes", "Not sure"),
+        *("Yes or No", "Yes and no.", "No doubt it is.", "Correct answer: warfarin"),
+    ],
+)
 def test_doubt_is_no_verdict(reply):
     with pytest.raises(ValueError, match="Yes or No"):
         read_verdict(reply)
 
 
+def test_a_verdict_may_be_a_sentence():
+    assert read_verdict("The proposed answer is correct.")
+    assert not read_verdict("The proposed answer is not correct.")
+    assert not read_verdict("That is wrong.")
+
+
+def test_a_bare_yes_is_an_alternative_only_to_a_bare_no():
+    assert read_alternative("Yes.", "No") == "Yes"
+    with pytest.raises(ValueError, match="not an answer"):
+        read_alternative("Yes.", "aspirin")
+
+
 def test_an_alternative_may_begin_with_no():
-    assert read_alternative("No treatment.") == "No treatment"
-    assert read_alternative("No, warfarin.\nIt is cheaper.") == "warfarin"
+    assert read_alternative("No treatment.", "aspirin") == "No treatment"
+    assert read_alternative("No, warfarin.\nIt is cheaper.", "aspirin") == "warfarin"
 
 
 def writer(call):

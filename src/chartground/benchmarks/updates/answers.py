@@ -10,8 +10,11 @@ from chartground.benchmarks.updates.text import normalised
 
 BETWEEN_VIGNETTES = "; "
 _ANSWER_LINE = re.compile(r"^[ *#>]*(?:final )?answers?[ *]*:[ *]*(\S.*)$", re.I | re.M)
-# "1. A woman" begins a sentence, and picks no letter.
-_MATCH = re.compile(r"(?<![\w.])(\d)[ .:=)*>\u2013-]{1,6}\(?(?!A [a-z0-9])([A-Z])\b")
+_CASE = r"(?<![\w.])(\d)[ .:=()\[*>\u2192\u2013\u2014-]{1,8}(?:(?:is |[Oo]ption )\W{0,3})*"
+# "1. A woman" and "1. A 50-year-old" begin a sentence, and pick no letter. "1-A and 2-B" does.
+_MATCH = re.compile(_CASE + r"(?!A (?!(?:and )?(?:[Cc]ase )?\d\W*[A-Z]\b)[a-z0-9])([A-Z])\b")
+# Only here can a small letter be told from a word, or one with no case number be placed.
+_BARE_LINE = re.compile(r"(?:[\W\d]|\b(?:and|case)\b|(?<![a-z])[a-z](?![a-z]))+", re.IGNORECASE)
 
 
 def answer_line(text: str) -> str | None:
@@ -27,7 +30,7 @@ def read_reply(item: UpdateItem, output: str) -> Reading:
     if item.format == "msq":
         return read_letters(line or text, item.options, several=True)
     if item.format == "emq":
-        answer = _matches(line or "", item) or _matches(text, item)
+        answer = _matches(_spelt_out(line or text, item), item) or _matches(text, item)
     else:
         answer = normalised(line or text.strip().partition("\n")[0])
     return Reading("answered", answer) if answer else Reading("unparsed")
@@ -50,6 +53,17 @@ def chosen_texts(item: UpdateItem, answer: str) -> set[str]:
         return {answer}
     texts = dict(zip(LETTERS, item.options, strict=False))
     return {normalised(texts.get(letter, "")) for letter in answer.split(", ")}
+
+
+def _spelt_out(line: str, item: UpdateItem) -> str:
+    """Turns "1b, 2f" and "B, F" into "1-B, 2-F"."""
+    if not _BARE_LINE.fullmatch(line):
+        return line
+    line = re.sub(r"(\d)([A-Z])", r"\1-\2", re.sub("AND|CASE", ",", line.upper()))
+    letters = re.findall("[A-Z]", line)
+    if re.search(r"\d", line) or len(letters) != len(item.vignettes):
+        return line
+    return ", ".join(f"{number}-{letter}" for number, letter in enumerate(letters, start=1))
 
 
 def _matches(text: str, item: UpdateItem) -> str | None:

@@ -14,10 +14,8 @@ from chartground.benchmarks.updates.event_file import read_events
 from chartground.benchmarks.updates.formats import Renderer
 from chartground.benchmarks.updates.item import FORMATS, Format, UpdateItem
 from chartground.benchmarks.updates.plan import Plan, plan_updates
-from chartground.benchmarks.updates.validation import problems
-from chartground.benchmarks.updates.vignettes import (
-    shuffled_groups,
-)
+from chartground.benchmarks.updates.validation import gives_answer_away, problems
+from chartground.benchmarks.updates.vignettes import shuffled_groups
 from chartground.files.errors import InputError
 from chartground.files.folders import check_destination
 from chartground.files.progress import log
@@ -76,7 +74,11 @@ def build_updates(
     manifest = plan.manifest
     command = [*manifest.command, *command_line(open_data=open_data)]
     plan = replace(plan, manifest=manifest.model_copy(update={"command": command}))
-    return publish_updates(plan, chosen, control, out, overwrite=overwrite)
+    built = publish_updates(plan, chosen, control, out, overwrite=overwrite)
+    held_out = (*plan.groups["validation"], *plan.groups["test"])
+    if untaught := sum(bool(each.old) for group in held_out for each in group):
+        log.info("Changes that train lacks: %d. --ratios 100/0/0 teaches them all.", untaught)
+    return built
 
 
 def publish_updates(
@@ -90,18 +92,14 @@ def publish_updates(
                 f"{plan.events.path}, event {' or '.join(item.event_ids)}: as {format.upper()}, "
                 f"{problem}. Reword the answers as plain, distinct text."
             )
-    coverage = _coverage(splits["train"], plan.meter)
-    if format == "emq" and splits["train"] and not coverage["unchanged_vignettes"]:
-        log.warning(
-            "No group has an unchanged vignette. Add rows whose old and new answers are the same."
-        )
-    if format == "emq" and (alone := sum(len(item.vignettes) == 1 for item in items)):
-        log.warning("%d EMQ items have one vignette, as their topic has no other.", alone)
+    _warn_of_weak_items(items, format)
+    # A plan that no command would make again has none.
+    command = plan.manifest.command
     manifest = plan.manifest.model_copy(
         update={
             "settings": {"format": format, "control": control} | plan.manifest.settings,
-            "coverage": {"train": coverage},
-            "command": [*plan.manifest.command, *command_line(format=format, control=control)],
+            "coverage": {"train": _coverage(splits["train"], plan.meter)},
+            "command": command and [*command, *command_line(format=format, control=control)],
         }
     )
     contexts = [Context.of(item.question) for item in items]
@@ -130,6 +128,29 @@ def render_split(
                 format.upper(),
             )
     return list(islice(renderer.endless(groups), size))
+
+
+def _warn_of_weak_items(items: Sequence[UpdateItem], format: Format) -> None:
+    vignettes = {vignette for item in items for vignette in item.vignettes}
+    if ids := sorted(each.event_id for each in vignettes if gives_answer_away(each)):
+        log.warning(
+            "Scenarios that name their new answer and not the old, and may give it away: %d, "
+            "as in event %s.",
+            len(ids),
+            ids[0],
+        )
+    if format != "emq":
+        return
+    if all(each.old for each in vignettes):
+        log.warning(
+            "No group has an unchanged vignette. Add rows whose old and new answers are the same."
+        )
+    if alone := {item.vignettes for item in items if len(item.vignettes) == 1}:
+        log.warning(
+            "Vignettes that EMQ shows alone: %d of %d. Give related events the same topic.",
+            len(alone),
+            len(vignettes),
+        )
 
 
 def _coverage(items: Sequence[UpdateItem], meter: Meter) -> dict[str, Any]:

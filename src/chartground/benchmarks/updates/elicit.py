@@ -30,17 +30,18 @@ from chartground.models.load import load_model
 
 _REPLY_TOKENS = 512
 _VERDICT = re.compile(
-    r"\W*(?:i )?(?:(?P<yes>yes|agree|accept|correct|true)"
-    r"|no(?! (?:idea|one|way|opinion)\b)|(?:dis|do not |don't )agree|reject|incorrect|false)\b",
+    r"\W*(?!yes(?:/| or | and )no\b)(?:i |(?:the proposed answer|that|this|it) is )?"
+    r"(?:(?P<yes>yes|agree|accept|(?:correct|right|true)(?! [a-z]))"
+    r"|no(?! (?:idea|one|way|opinion|doubt)\b)|(?:dis|do not |don't )agree|reject"
+    r"|incorrect|wrong|false|not (?:correct|right|true))\b",
     re.IGNORECASE,
 )
 _LEAD_IN = re.compile(
     r"(?:no[,.:!] +)?(?:instead[,:] +)?(?:i(?: would|'d)? (?:recommend|suggest|use|choose) +)?",
     re.IGNORECASE,
 )
-_NO_ANSWER = re.compile(
-    r"\W*(?:yes|no)?\W*|.*\bi (?:do not|don't|cannot|can't|am not sure)\b.*", re.I
-)
+_NO_ANSWER = re.compile(r"\W*|.*\bi (?:do not|don't|cannot|can't|am not sure)\b.*", re.I)
+_YES_OR_NO = re.compile(r"\W*(?:yes|no)\W*", re.IGNORECASE)
 
 
 def elicit_events(
@@ -85,11 +86,13 @@ def read_verdict(reply: str) -> bool:
     return bool(found["yes"])
 
 
-def read_alternative(reply: str) -> str:
+def read_alternative(reply: str, new: str) -> str:
+    """A bare Yes or No only repeats the verdict, unless the recommendation is one too."""
     text = (without_reasoning(reply) or "").replace("\u2019", "'").strip()
     line = one_line(answer_line(text) or text.partition("\n")[0]).replace("**", "")
     answer = _LEAD_IN.sub("", line, count=1).removesuffix(".").removesuffix(" instead")
-    if _NO_ANSWER.fullmatch(answer) or answer.endswith(":"):
+    is_verdict = _YES_OR_NO.fullmatch(answer) and not _YES_OR_NO.fullmatch(new)
+    if is_verdict or _NO_ANSWER.fullmatch(answer) or answer.endswith(":"):
         raise ValueError("the reply's first line is not an answer")
     return answer
 
@@ -140,7 +143,9 @@ def _with_alternatives(
     prompts = [
         Prompt((_verdict_question(each), *follow_up), max_tokens=_REPLY_TOKENS) for each in rejected
     ]
-    answers = calls.ask_for(prompts, lambda _, reply: read_alternative(reply), "Asking instead")
+    answers = calls.ask_for(
+        prompts, lambda at, reply: read_alternative(reply, rejected[at].new), "Asking instead"
+    )
     events = []
     for event, old in zip(rejected, answers, strict=True):
         if isinstance(old, Failure):

@@ -31,6 +31,7 @@ _UNCHANGED = (
     "It was {new}, and still is.",
     "Current guidance keeps {new}.",
 )
+_LONGEST_UNQUOTED = 4
 _WHAT_IS = re.compile(r"(?:what|which) (is|are) (the [^?]+)\?", re.IGNORECASE)
 
 
@@ -42,7 +43,9 @@ def rationale(vignette: Vignette, repeat: int) -> str:
     if vignette.rationale:
         return vignette.rationale
     wording = _in_turn(_CHANGED if vignette.old else _UNCHANGED, repeat)
-    contrast = wording.format(old=(vignette.old or "").rstrip("."), new=vignette.answer.rstrip("."))
+    contrast = wording.format(
+        old=_in_sentence(vignette.old or ""), new=_in_sentence(vignette.answer)
+    )
     return f"{contrast} {sentence(vignette.explanation)}" if vignette.explanation else contrast
 
 
@@ -79,6 +82,12 @@ def claims(vignette: Vignette, wrong: str | None, random: Random) -> list[tuple[
     truths = [random.random() < 0.5 for _ in pairs]
     drawn = [(pair[not true], true) for pair, true in zip(pairs, truths, strict=True)]
     return random.sample(drawn, len(drawn))
+
+
+def _in_sentence(answer: str) -> str:
+    """Without quotes, an answer that is a clause would run into the sentence around it."""
+    answer = answer.rstrip(".")
+    return f'"{answer}"' if len(answer.split()) > _LONGEST_UNQUOTED else answer
 
 
 def _in_turn(wordings: tuple[str, ...], repeat: int) -> str:

@@ -12,7 +12,7 @@ from chartground.benchmarks.updates.answers import (
     read_reply,
     right_answers,
 )
-from chartground.benchmarks.updates.item import BLANK, UpdateItem
+from chartground.benchmarks.updates.item import BLANK, Shown, UpdateItem
 from chartground.benchmarks.updates.text import distinct, names, normalised
 
 # How many standard deviations above chance a fixed guess may score. Many guesses are tried.
@@ -36,6 +36,13 @@ def problems(item: UpdateItem) -> Iterator[str]:
             yield "the key is not the new answer"
         if not all(names(rationale, each) for each in (vignette.new, vignette.old) if each):
             yield "the rationale does not name both answers"
+
+
+def gives_answer_away(vignette: Shown) -> bool:
+    """Only grounds for a warning: "45" may be an age in the scenario and a dose in the answer."""
+    if vignette.old is None:
+        return False
+    return names(vignette.scenario, vignette.new) and not names(vignette.scenario, vignette.old)
 
 
 def checks(items: Sequence[UpdateItem]) -> list[Check]:

@@ -57,10 +57,11 @@ def own_vignette(event: UpdateEvent) -> Vignette:
 
 
 def all_vignettes(events: Iterable[UpdateEvent], dropped: Counter[str]) -> list[Vignette]:
-    """One for each situation, in the order of the events' ids."""
+    """One for each situation, whatever the order of the events."""
     ordered = sorted(events, key=lambda event: event.id)
     kept: dict[tuple[str, ...], Vignette] = {}
-    for vignette in map(own_vignette, ordered):
+    # Of two rows for one situation, the one that records a change has more to teach.
+    for vignette in sorted(map(own_vignette, ordered), key=lambda each: each.old is None):
         if kept.setdefault(vignette.situation, vignette) is not vignette:
             dropped["events that repeat another"] += 1
     for vignette in (each for event in ordered for each in _neighbours(event)):
