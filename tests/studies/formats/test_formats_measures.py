@@ -15,6 +15,7 @@ from chartground.models.hidden_states import last_token_states
 from chartground.models.interface import Message, ModelOptions
 from chartground.models.local.encoding import Encoder
 from chartground.models.tokens import TokenCounter
+from chartground.studies.formats.cells import HELD_OUT, OVERLAPPING, TRAINED, exposure
 from chartground.studies.formats.entities import entity_finder, measure_text
 from chartground.studies.formats.geometry import (
     compactness,
@@ -80,6 +81,23 @@ def test_the_probe_set_avoids_trained_and_benchmark_cells_while_it_can():
     crowded = probe_set(rows, trained, {each.id for each in rows}, 7, seed=0)
     assert sorted(Counter(each.topic for each in crowded).values()) == [3, 4]
     assert not {each.cell[-1] for each in crowded} & set("01")
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("breast: T1 N0 M0", TRAINED),
+        ("breast: T1c N0 M0", OVERLAPPING),
+        ("breast: T1 N0 MX", OVERLAPPING),
+        ("colon: T4 N1 M1", OVERLAPPING),
+        ("colon: T4b N1a M1a", HELD_OUT),
+        ("breast: T1c N1mi M0", HELD_OUT),
+        ("lung: T1 N0 M0", HELD_OUT),
+        ("a patient's id", HELD_OUT),
+    ],
+)
+def test_a_cell_that_shares_cases_with_a_trained_one_is_not_held_out(cell, expected):
+    assert exposure(cell, {"breast: T1 N0 M0", "Colon cancer: pT4a N1a M1a", "any"}) == expected
 
 
 def test_hidden_states_are_the_adapted_models_at_the_token_before_the_reply(tmp_path):

@@ -19,7 +19,7 @@ from chartground.models.interface import ModelOptions, Reply, Request
 from chartground.models.local.engine import LocalModel
 from chartground.reports.study_csv import csv_tables
 from chartground.studies.formats import diagnostics, work
-from chartground.studies.formats.design import Design
+from chartground.studies.formats.design import Arm, Design
 from chartground.studies.formats.material import Material
 from chartground.studies.formats.retrieval import RetrievingModel
 from chartground.studies.formats.study import run_study
@@ -99,6 +99,18 @@ def test_trained_and_held_out_cells_are_those_of_the_training_items(study, resul
             assert section.n == len(right) == 6
             assert section.scores[arm]["answer_accuracy"].value == pytest.approx(np.mean(right))
     assert "trained" in trained.title
+
+
+def test_cases_that_overlap_a_trained_cell_get_a_table_of_their_own(changed, results):
+    study = changed()
+    material = study.material
+    cells = [item.cell for item in material.tests[0].part.items("test")]
+    untaught = next(cell for cell in cells if cell not in material.trained_cells)
+    material.trained_cells.add(untaught.rpartition(" ")[0] + " MX")
+    _, held_out, overlapping, trained, _ = run_study(study, []).sections
+    assert overlapping.title == "Transfer: cells overlapping trained ones"
+    assert overlapping.n >= cells.count(untaught)
+    assert (held_out.n + overlapping.n, trained.n) == (6, 6)
 
 
 def test_differences_are_those_of_compare_with_holms_correction(study, results):
@@ -187,6 +199,7 @@ def test_other_settings_are_refused_or_done_again_when_asked(changed, results):
         ({"limit": 8}, "scored on other items"),
         ({"mode": "generate"}, "in another way"),
         ({"embedder": "other"}, "retrieval was scored"),
+        ({"judge": "idle"}, "nothing to grade"),
     ):
         with pytest.raises(InputError, match=message):
             run_study(changed(**flags), ["*"])
@@ -205,6 +218,24 @@ def test_the_command_tabulates_the_same_study(changed, study, results):
     command += [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
     printed = CliRunner().invoke(app, [*command, "--table-only", "--json"])
     assert json.loads(printed.stdout) == results.model_dump(mode="json")
+
+
+def test_cases_that_name_no_cell_are_not_called_held_out(changed, tmp_path):
+    study = changed(probe_size=0)
+    rows = [{"ID": n, "query": f"Case {n}. What stage?", "answer": "II"} for n in range(2)]
+    cases = import_benchmark("seer-bench", write_rows(tmp_path / "s.jsonl", rows), tmp_path / "s")
+    design = replace(study.material.design, max_tokens=1)
+    material = replace(
+        study.material, benchmark=cases, retention=[], out=tmp_path / "out", design=design
+    )
+    found = run_study(replace(study, material=material), ["untuned"])
+    assert [section.title for section in found.sections] == ["Transfer: all items"]
+    assert any("cases name no table cells" in note for note in found.notes)
+
+
+def test_items_from_a_part_of_the_events_offer_no_command_to_rebuild_them(changed):
+    material = changed(benchmark_cells=True).material
+    assert material.training(Arm("part", "Part", "saq")).manifest.command == []
 
 
 def test_a_rubric_for_retention_needs_a_judge_and_gets_its_verdicts(changed, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any
 
 from chartground.benchmarks.folder import Benchmark, count_items, load_benchmark, write_benchmark
 from chartground.benchmarks.items import Context
+from chartground.benchmarks.staging.item import StagingItem
 from chartground.benchmarks.updates.build import publish_updates, render_split
 from chartground.benchmarks.updates.event_file import EventFile
 from chartground.benchmarks.updates.plan import Plan, plan_updates
@@ -83,7 +84,13 @@ class Material:
 
     @cached_property
     def benchmark_cells(self) -> set[str]:
-        return set(map(self.benchmark.kind.cluster, self.benchmark.items("test")))
+        """Empty for an import, whose cases name no cell."""
+        items = self.benchmark.items("test")
+        return {item.cell for item in items if isinstance(item, StagingItem) and item.cell}
+
+    @property
+    def tells_cells_apart(self) -> bool:
+        return bool(self.trained_cells and self.benchmark_cells)
 
     @cached_property
     def probe(self) -> list[Vignette]:

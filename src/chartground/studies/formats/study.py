@@ -8,7 +8,7 @@ from pathlib import Path
 from chartground.evaluation.folder import Run
 from chartground.evaluation.grading import GradedItem
 from chartground.evaluation.resume import digest_split
-from chartground.evaluation.wording import counted, model_name
+from chartground.evaluation.wording import model_name
 from chartground.files.errors import InputError
 from chartground.files.hashing import hash_value
 from chartground.files.progress import log
@@ -24,10 +24,11 @@ from chartground.studies.folder import (
     lock,
     write_results,
 )
+from chartground.studies.formats.cells import exposure
 from chartground.studies.formats.design import Arm, arms, questions, sft_settings
 from chartground.studies.formats.diagnostics import DIAGNOSTICS, diagnose
-from chartground.studies.formats.material import MATERIAL, Material, Test
-from chartground.studies.formats.sampling import untrained_among
+from chartground.studies.formats.material import MATERIAL, Test
+from chartground.studies.formats.notes import design_notes
 from chartground.studies.formats.work import Study
 from chartground.training.settings import flag_name
 from chartground.training.train import check_trainable
@@ -46,10 +47,9 @@ class _RunByCell(Run):
 
     @cached_property
     def graded(self) -> list[GradedItem]:
-        return [replace(each, slices={_CELLS: self._cells(each)}) for each in Run(self.path).graded]
-
-    def _cells(self, item: GradedItem) -> str:
-        return "trained" if item.cluster in self._trained else "held out"
+        graded = Run(self.path).graded
+        found = {cell: exposure(cell, self._trained) for cell in {each.cluster for each in graded}}
+        return [replace(each, slices={_CELLS: found[each.cluster]}) for each in graded]
 
 
 def run_study(study: Study, patterns: Sequence[str]) -> StudyResults:
@@ -96,6 +96,11 @@ def _check(study: Study, manifest: StudyManifest) -> None:
     check_folder(material.out, manifest, may_hold=(ADAPTERS, RUNS, MATERIAL, DIAGNOSTICS))
     for test in material.tests:
         log.info("Each arm is scored on %d items of %s.", test.digest.size, test.whole.path)
+    if material.design.judge and not any(map(study.judge, material.tests)):
+        raise InputError(
+            "--judge would have nothing to grade, as the model only picks among answers. "
+            "Pass --mode generate, or leave out --judge."
+        )
     for arm in () if study.overwrite else arms(material.design):
         study.check_nothing_is_stale(arm)
 
@@ -140,7 +145,7 @@ def _sections(study: Study, done: Mapping[Arm, Sequence[Run]]) -> Iterator[Secti
         arm.name: _RunByCell(runs[0].path, material.trained_cells) for arm, runs in done.items()
     }
     found = list(sections(cases, asked, _metrics(study, transfer), sliced_by=_CELLS))
-    for each in found if material.trained_cells else found[:1]:
+    for each in found if material.tells_cells_apart else found[:1]:
         yield each.model_copy(update={"title": f"Transfer: {each.title.lower()}"})
     for place, test in enumerate(retention, start=1):
         runs = {arm.name: own[place] for arm, own in done.items()}
@@ -158,7 +163,7 @@ def _notes(
         yield "The events or the cases are invented."
     if missing:
         yield f"Not done yet: {', '.join(missing)}."
-    yield from _design_notes(material)
+    yield from design_notes(material)
     for place, test in enumerate(material.tests):
         yield (
             f"{test.name}: {test.digest.size:,} of {test.whole.manifest.counts['test']:,} items, "
@@ -166,28 +171,3 @@ def _notes(
         )
         runs = {f"{arm.name} on {test.name}": own[place] for arm, own in done.items()}
         yield from run_notes(runs, "Unanswered items count as wrong.")
-
-
-def _design_notes(material: Material) -> Iterator[str]:
-    plan, changed = material.plan, sum(bool(each.old) for each in material.trained)
-    yield (
-        f"Each format has a budget of {plan.budget:,} {plan.meter.unit} for the same {changed:,} "
-        f"changed and {len(material.trained) - changed:,} unchanged vignettes. Retrieval draws on "
-        "the changed ones."
-    )
-    if not material.trained_cells:
-        yield "The events name no table cells, so trained and held-out cells can't be told apart."
-    elif material.tests[0].digest.size < material.benchmark.manifest.counts["test"]:
-        yield (
-            "--limit draws evenly from trained and held-out cells, and from changed and other "
-            "guidance, so the figures on all items are not those of the whole benchmark."
-        )
-    if probe := material.probe:
-        seen = len(probe) - len(untrained_among(probe, material.trained))
-        shared = sum(each.cell in material.benchmark_cells for each in probe)
-        yield (
-            f"The probe set is {counted(len(probe), 'vignette')} of the events, and no case of the "
-            f"benchmark. {seen:,} were trained on, and {shared:,} lie in a cell of the benchmark."
-        )
-    if not material.retention:
-        yield "Retention was not measured. Name a benchmark with --retention."
