@@ -72,6 +72,11 @@ class PreferencePair:
     against: str
 
 
+def unknown_baseline(name: str, *known: str) -> InputError:
+    offered = " or ".join(f"baseline:{each}" for each in known)
+    return InputError(f"This benchmark has no baseline:{name}. Choose {offered}.")
+
+
 class Kind(ABC, Generic[ItemType]):
     """One benchmark's kind. `settings` are its manifest's, and `variants` the ones switched on."""
 

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from chartground.benchmarks.items import SPLITS, Split
+from chartground.benchmarks.items import SPLITS, Item, Split
 from chartground.files.errors import InputError
 from chartground.files.hashing import seeded_rank
 
@@ -47,3 +47,11 @@ def split_patients(patients: Iterable[str], shares: Shares, seed: int) -> dict[s
             )
         assigned.update(dict.fromkeys(members, split))
     return assigned
+
+
+def group_by_split(items: Iterable[Item], assigned: Mapping[str, Split]) -> dict[Split, list[Item]]:
+    """Each item goes where its patient does."""
+    splits: dict[Split, list[Item]] = {split: [] for split in SPLITS}
+    for item in items:
+        splits[assigned[item.patient_id]].append(item)
+    return splits

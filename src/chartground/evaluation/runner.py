@@ -13,6 +13,7 @@ from chartground.evaluation.results import Scores
 from chartground.evaluation.resume import ResumeKey, differences, digest_split
 from chartground.evaluation.stored_scores import forget_scores, store_scores
 from chartground.evaluation.variants import load_with_variants
+from chartground.files.arguments import as_names
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
 from chartground.files.progress import log, progress
@@ -60,7 +61,7 @@ def evaluate(
         max_context=max_context,
         max_tokens=max_tokens,
         concurrency=concurrency,
-        allow_hosts=(allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts),
+        allow_hosts=as_names(allow_hosts),
     )
     with together():
         _check_arguments(out, limit, options)

@@ -17,6 +17,7 @@ from chartground.evaluation.stored_scores import refresh_scores
 from chartground.evaluation.summary import summarise
 from chartground.evaluation.variants import load_with_variants
 from chartground.evaluation.verdicts import VERDICTS
+from chartground.files.arguments import as_names
 from chartground.files.errors import InputError
 from chartground.files.folders import MANIFEST
 from chartground.files.progress import log
@@ -45,7 +46,7 @@ def score(
     """
     path = folder.path if isinstance(folder, Benchmark) else Path(folder)
     _check_folder(path, has_predictions=predictions is not None)
-    hosts = (allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts)
+    hosts = as_names(allow_hosts)
     options = ModelOptions(device=device, dtype=dtype, concurrency=concurrency, allow_hosts=hosts)
 
     def grader(kind: Kind[Any], sensitivity: Sensitivity) -> Judge | None:

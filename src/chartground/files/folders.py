@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,10 +19,15 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "chartground"
 
 
-def check_destination(out: Path, *, overwrite: bool) -> None:
+def check_destination(
+    out: Path, *, overwrite: bool, reading: Iterable[str | Path | None] = ()
+) -> None:
     """Refuse an output folder that would cost the user something. Call it before long work."""
     if not out.exists():
         return
+    for path in map(Path, filter(None, reading)):
+        if path.exists() and path.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{out} holds {path}, which is to be read. Choose another --out.")
     if not out.is_dir():
         raise InputError(f"{out} is a file, not a folder. Choose another --out.")
     if not any(out.iterdir()):

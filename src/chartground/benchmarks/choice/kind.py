@@ -11,9 +11,9 @@ from chartground.benchmarks.checks import Check
 from chartground.benchmarks.choice.item import ChoiceItem
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.items import SPLITS
-from chartground.benchmarks.kind import Explanation, Kind, MetricInfo, Reading
+from chartground.benchmarks.kind import Explanation, Kind, MetricInfo, Reading, unknown_baseline
 from chartground.benchmarks.letters import LETTERS, join_letters, lettered, read_letters
-from chartground.files.errors import InputError
+from chartground.benchmarks.rates import rate
 from chartground.models.interface import Message, Prompt
 
 _PICK_ONE = "Answer with the letter of the best option only."
@@ -66,8 +66,7 @@ class Choice(Kind[ChoiceItem]):
         return np.array([answer == self.key(item), 1], dtype=np.float64)
 
     def metrics(self, counts: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
-        with np.errstate(invalid="ignore"):
-            return {"accuracy": counts[..., 0] / counts[..., 1]}
+        return {"accuracy": rate(counts[..., 0], counts[..., 1])}
 
     def cluster(self, item: ChoiceItem) -> str:
         return item.context_id
@@ -82,10 +81,7 @@ class Choice(Kind[ChoiceItem]):
 
     def baseline(self, name: str, benchmark: Benchmark) -> Callable[[ChoiceItem, str], str]:
         if name not in _BASELINES:
-            raise InputError(
-                f"Multiple choice has no baseline:{name}. "
-                "Choose baseline:constant or baseline:longest."
-            )
+            raise unknown_baseline(name, *_BASELINES)
         return _BASELINES[name]
 
     def checks(self, benchmark: Benchmark) -> list[Check]:

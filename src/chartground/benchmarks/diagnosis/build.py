@@ -14,9 +14,13 @@ from chartground.benchmarks.diagnosis.diseases import (
 )
 from chartground.benchmarks.diagnosis.summaries import DEFAULT_BUDGET, Shortener
 from chartground.benchmarks.folder import Benchmark, BenchmarkManifest
-from chartground.benchmarks.items import SPLITS
 from chartground.benchmarks.publishing import command_line, folder_argument, publish_benchmark
-from chartground.benchmarks.splits import format_ratios, parse_ratios, split_patients
+from chartground.benchmarks.splits import (
+    format_ratios,
+    group_by_split,
+    parse_ratios,
+    split_patients,
+)
 from chartground.files.errors import InputError
 from chartground.files.folders import check_destination
 from chartground.files.hashing import hash_file
@@ -52,7 +56,7 @@ def build_diagnosis(
     """
     out, shares = Path(out), parse_ratios(ratios)
     disease_set = read_disease_set(Path(diseases)) if diseases else abdominal_diseases()
-    check_destination(out, overwrite=overwrite)
+    check_destination(out, overwrite=overwrite, reading=[notes, diseases, tokenizer])
     shortener = Shortener(str(tokenizer), budget, summarizer, allow_hosts)
     notes_path = Path(notes) if notes else None
     opened = open_hospital(records, notes=notes_path, seed=seed, abdominal=True, orders=False)
@@ -85,7 +89,7 @@ def build_diagnosis(
         command=command_line("build", "diagnosis", **paths, **flags, **shortener.flags),
         model_errors=shortener.errors,
     )
-    splits = {s: [c.item() for c in cases if assigned[c.patient_id] == s] for s in SPLITS}
+    splits = group_by_split((case.item() for case in cases), assigned)
     return publish_benchmark(out, manifest, splits, (c.context for c in cases), overwrite=overwrite)
 
 

@@ -26,7 +26,7 @@ from chartground.benchmarks.diagnosis.metrics import (
 )
 from chartground.benchmarks.diagnosis.naming import NameFinder
 from chartground.benchmarks.folder import Benchmark
-from chartground.benchmarks.kind import Explanation, Kind, Reading
+from chartground.benchmarks.kind import Explanation, Kind, Reading, unknown_baseline
 from chartground.files.errors import InputError, first_problem
 from chartground.models.interface import Message, Prompt
 
@@ -138,7 +138,7 @@ class Diagnosis(Kind[DiagnosisItem]):
 
     def baseline(self, name: str, benchmark: Benchmark) -> Callable[[DiagnosisItem, str], str]:
         if name != "majority":
-            raise InputError(f"Diagnosis has no baseline:{name}. Choose baseline:majority.")
+            raise unknown_baseline(name, "majority")
         items = benchmark.items("train") or benchmark.items("validation") + benchmark.items("test")
         counts = Counter(map(self.key, items))
         return lambda item, _case: max(sorted(self.options(item) or counts), key=counts.__getitem__)

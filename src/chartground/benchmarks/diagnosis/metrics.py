@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chartground.benchmarks.kind import MetricInfo
+from chartground.benchmarks.rates import rate
 
 Counts = NDArray[np.float64]
 
@@ -46,16 +47,15 @@ def tally(diseases: Sequence[str], key: str, *, readable: bool, exact: bool, rig
 def metrics(counts: Counts) -> dict[str, Counts]:
     items, right = counts[..., _ITEMS], counts[..., _RIGHT]
     cases, named = counts[..., _BY_DISEASE::2], counts[..., _BY_DISEASE + 1 :: 2]
-    with np.errstate(invalid="ignore"):
-        found = {
-            "accuracy": right / items,
-            "exact_match": counts[..., _EXACT] / items,
-            "readable": counts[..., _READABLE] / items,
-            "wrong": (counts[..., _READABLE] - right) / items,
-        }
-        if cases.shape[-1]:
-            # As in scikit-learn: over the diseases that occur.
-            occurring = (cases > 0).sum(axis=-1)
-            found["mean_class_accuracy"] = np.nansum(named / cases, axis=-1) / occurring
-            found["majority_baseline"] = cases.max(axis=-1) / items
+    found = {
+        "accuracy": rate(right, items),
+        "exact_match": rate(counts[..., _EXACT], items),
+        "readable": rate(counts[..., _READABLE], items),
+        "wrong": rate(counts[..., _READABLE] - right, items),
+    }
+    if cases.shape[-1]:
+        # As in scikit-learn: over the diseases that occur.
+        occurring = (cases > 0).sum(axis=-1)
+        found["mean_class_accuracy"] = rate(np.nansum(rate(named, cases), axis=-1), occurring)
+        found["majority_baseline"] = rate(cases.max(axis=-1), items)
     return {name: found[name] for name in METRIC_INFO if name in found}

@@ -11,6 +11,7 @@ from chartground.benchmarks.answers import without_reasoning
 from chartground.benchmarks.diagnosis.case import Case, masked_line
 from chartground.benchmarks.diagnosis.diseases import DiseaseSet
 from chartground.benchmarks.diagnosis.naming import NameFinder
+from chartground.files.arguments import as_names
 from chartground.files.errors import InputError
 from chartground.files.progress import log
 from chartground.files.provenance import Sensitivity
@@ -40,7 +41,7 @@ class Shortener:
         if budget < 1:
             raise InputError(f"--budget is {budget}. Give a positive number of tokens.")
         self.tokenizer, self.budget, self.summarizer = tokenizer, budget, summarizer
-        self._hosts = (allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts)
+        self._hosts = as_names(allow_hosts)
         self._outcomes: Counter[str] = Counter()
         self._calls: StoredCalls | None = None
         is_chosen = summarizer or tokenizer != DEFAULT_TOKENIZER

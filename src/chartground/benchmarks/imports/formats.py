@@ -107,9 +107,7 @@ def _reader(format: str, flags: Mapping[str, object]) -> Callable[..., Imported]
 def _check_paths(path: Path, out: Path, overwrite: bool) -> None:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    if path.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"{out} holds the files to import. Choose another --out.")
-    check_destination(out, overwrite=overwrite)
+    check_destination(out, overwrite=overwrite, reading=[path])
 
 
 def _distinct(imported: Imported, path: Path) -> list[Item]:

@@ -20,7 +20,8 @@ from chartground.benchmarks.prescribing.questions import (
 )
 from chartground.benchmarks.prescribing.yields import describe_shape
 from chartground.benchmarks.publishing import command_line, folder_argument, publish_benchmark
-from chartground.benchmarks.splits import format_ratios, parse_ratios
+from chartground.benchmarks.splits import format_ratios, group_by_split, parse_ratios
+from chartground.files.arguments import as_names
 from chartground.files.errors import InputError
 from chartground.files.folders import check_destination
 from chartground.files.hashing import hash_file, seeded_rank
@@ -66,15 +67,15 @@ def build_prescribing(
     The arguments are the flags of `chartground build prescribing`. Bad input raises `InputError`
     and leaves nothing at `out`.
     """
-    out, shares, hosts = Path(out), parse_ratios(ratios), _as_tuple(allow_hosts)
+    out, shares, hosts = Path(out), parse_ratios(ratios), as_names(allow_hosts)
     recipe = Recipe(
-        budget, per_patient, shares, seed, cited_only, _as_tuple(without_rules), max_generated
+        budget, per_patient, shares, seed, cited_only, as_names(without_rules), max_generated
     )
     _check_recipe(recipe, max_admissions)
     _check_roles(
         generator, critic=critic, validator=validator, max_generated=max_generated, calls=calls
     )
-    check_destination(out, overwrite=overwrite)
+    check_destination(out, overwrite=overwrite, reading=[notes, knowledge, tokenizer])
     counter, known = TokenCounter(tokenizer), open_knowledge(knowledge)
     with open_hospital(records, notes=Path(notes) if notes else None, seed=seed) as hospital:
         sources = [hospital.source, known.source, rulebook.SOURCE]
@@ -128,12 +129,8 @@ def build_prescribing(
         ),
         model_errors=made.generated.model_errors,
     )
-    splits = {s: [i for i in made.items if made.splits[i.patient_id] == s] for s in SPLITS}
+    splits = group_by_split(made.items, made.splits)
     return publish_benchmark(out, manifest, splits, made.contexts, overwrite=overwrite)
-
-
-def _as_tuple(values: Sequence[str]) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(sorted(set(values)))
 
 
 def _check_recipe(recipe: Recipe, max_admissions: int) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
-from chartground.benchmarks.kind import Explanation, Kind, Reading
+from chartground.benchmarks.kind import Explanation, Kind, Reading, unknown_baseline
 from chartground.benchmarks.letters import join_letters, read_letters
 from chartground.benchmarks.prescribing.evidence import explain
 from chartground.benchmarks.prescribing.item import PrescribingItem
 from chartground.benchmarks.prescribing.metrics import METRIC_INFO, Counts, metrics, tally
 from chartground.benchmarks.prescribing.prompts import prescribing_prompt
-from chartground.files.errors import InputError
+from chartground.benchmarks.rates import length_band
 from chartground.models.interface import Prompt
 
 _REPEAT_ALLERGIES = "repeat-allergies"
@@ -61,7 +61,7 @@ class Prescribing(Kind[PrescribingItem]):
         answers = len(item.answer)
         return {
             "phase": item.phase,
-            "prompt_length": _length_band(item.prompt_tokens),
+            "prompt_length": length_band(item.prompt_tokens, _TOKEN_LIMITS, "tokens"),
             "icd_chapter": item.icd_chapter,
             "answers": str(answers) if answers < _MANY_ANSWERS else f"{_MANY_ANSWERS} or more",
         }
@@ -83,9 +83,7 @@ class Prescribing(Kind[PrescribingItem]):
             return lambda item, _history: join_letters(item.by_letter)
         if name == "continue":
             return lambda item, _history: join_letters(item.ordered_earlier) or "None"
-        raise InputError(
-            f"Prescribing has no baseline:{name}. Choose baseline:all or baseline:continue."
-        )
+        raise unknown_baseline(name, "all", "continue")
 
     def checks(self, benchmark: Benchmark) -> list[Check]:
         # scikit-learn takes a second to import, and only the audit needs it.
@@ -96,9 +94,3 @@ class Prescribing(Kind[PrescribingItem]):
 
 def _picked(answer: str | None) -> list[str] | None:
     return None if answer is None else answer.split(", ")
-
-
-def _length_band(tokens: int) -> str:
-    lower = max((limit for limit in _TOKEN_LIMITS if limit <= tokens), default=0)
-    upper = next((limit for limit in _TOKEN_LIMITS if limit > tokens), None)
-    return f"{lower} to {upper - 1} tokens" if upper else f"{lower} tokens or more"

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from chartground.benchmarks.kind import MetricInfo
 from chartground.benchmarks.prescribing.item import FILLER, PrescribingItem
+from chartground.benchmarks.rates import rate
 
 Counts = NDArray[np.float64]
 
@@ -69,8 +70,7 @@ def tally(item: PrescribingItem, picked: Collection[str] | None) -> Counts:
 
 
 def metrics(counts: Counts) -> dict[str, Counts]:
-    parts, wholes = counts[..., 0::2], counts[..., 1::2]
-    rates = np.divide(parts, wholes, out=np.full(parts.shape, np.nan), where=wholes > 0)
+    rates = rate(counts[..., 0::2], counts[..., 1::2])
     return {name: rates[..., index] for index, name in enumerate(METRIC_INFO)}
 
 

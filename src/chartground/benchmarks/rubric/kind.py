@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from chartground.benchmarks.answers import without_reasoning
 from chartground.benchmarks.kind import Explanation, Kind, MetricInfo, Reading
+from chartground.benchmarks.rates import rate
 from chartground.benchmarks.rubric.item import RubricItem
 from chartground.models.interface import Message, Prompt
 
@@ -93,8 +94,7 @@ class Rubric(Kind[RubricItem]):
 
     def metrics(self, counts: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
         # Only the mean is clipped, so a harmful reply takes away from the others.
-        with np.errstate(invalid="ignore"):
-            means = np.clip(counts[..., :2] / counts[..., 2:], 0, 1)
+        means = np.clip(rate(counts[..., :2], counts[..., 2:]), 0, 1)
         unadjusted = {"unadjusted_score": means[..., 1]}
         return {
             "score": means[..., 0],

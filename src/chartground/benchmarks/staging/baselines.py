@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.items import SPLITS
+from chartground.benchmarks.kind import unknown_baseline
 from chartground.benchmarks.staging.item import StagingItem
-from chartground.files.errors import InputError
 
 # What a guesser knows about an item.
 VIEWS: dict[str, Callable[[StagingItem], Hashable]] = {
@@ -19,10 +19,7 @@ def baseline(name: str, benchmark: Benchmark) -> Callable[[StagingItem, str], st
     if name == "stale":
         return lambda item, _: item.stale_answer or item.answer
     if name not in VIEWS:
-        raise InputError(
-            f"Staging has no baseline:{name}. "
-            "Choose baseline:constant, baseline:type or baseline:stale."
-        )
+        raise unknown_baseline(name, *VIEWS, "stale")
     view = VIEWS[name]
     commonest = commonest_answers((i for split in SPLITS for i in benchmark.items(split)), view)
     return lambda item, _: commonest[view(item)]

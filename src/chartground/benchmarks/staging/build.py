@@ -9,9 +9,14 @@ from typing import TypeVar
 from pydantic import JsonValue
 
 from chartground.benchmarks.folder import Benchmark, BenchmarkManifest
-from chartground.benchmarks.items import SPLITS, Context
+from chartground.benchmarks.items import Context
 from chartground.benchmarks.publishing import command_line, publish_benchmark
-from chartground.benchmarks.splits import format_ratios, parse_ratios, split_patients
+from chartground.benchmarks.splits import (
+    format_ratios,
+    group_by_split,
+    parse_ratios,
+    split_patients,
+)
 from chartground.benchmarks.staging.balance import choose_hidden, spread_over_cells
 from chartground.benchmarks.staging.cases.case import Case, Cases, Unusable
 from chartground.benchmarks.staging.cases.reading import read_cases
@@ -52,7 +57,8 @@ def build_staging(
     out, shares = Path(out), parse_ratios(ratios)
     tables = tables or (SAMPLE if cases == SAMPLE else None)
     number = _check_choices(cases, tables, edition, max_cases)
-    _check_out(out, [cases, tables or cases], overwrite)
+    files = [path for path in (cases, tables) if path != SAMPLE]
+    check_destination(out, overwrite=overwrite, reading=files)
     opened = open_tables(tables) if tables else None
     read = sample_cases(seed) if cases == SAMPLE else read_cases(Path(cases), number)
     cohort = {"rows": read.rows, "with a type, an edition, T, N, M and stage": len(read.cases)}
@@ -83,7 +89,7 @@ def build_staging(
             "build", "staging", cases=cases, tables=tables, no_rekey=not rekey, **flags
         ),
     )
-    splits = {split: [i for i in items if assigned[i.patient_id] == split] for split in SPLITS}
+    splits = group_by_split(items, assigned)
     return publish_benchmark(out, manifest, splits, contexts, overwrite=overwrite)
 
 
@@ -98,13 +104,6 @@ def _check_choices(
     if edition is not None and number is None:
         raise InputError(f"--edition {edition} is not an edition. Write it as 7 or 7th.")
     return number
-
-
-def _check_out(out: Path, inputs: Iterable[str | Path], overwrite: bool) -> None:
-    for path in inputs:
-        if path != SAMPLE and Path(path).resolve().is_relative_to(out.resolve()):
-            raise InputError(f"{out} holds {path}, which is to be read. Choose another --out.")
-    check_destination(out, overwrite=overwrite)
 
 
 def _key(read: Cases, tables: Tables | None, rekey: bool, cohort: dict[str, int]) -> list[Keyed]:

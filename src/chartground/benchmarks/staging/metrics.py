@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chartground.benchmarks.kind import MetricInfo
+from chartground.benchmarks.rates import rate
 
 Counts = NDArray[np.float64]
 
@@ -68,14 +69,13 @@ def tally(answer: str | None, key: str, stale: str | None, approved: bool | None
 
 
 def metrics(counts: Counts) -> dict[str, Counts]:
-    def rate(part: _Count, whole: _Count) -> Counts:
-        with np.errstate(invalid="ignore"):
-            return np.asarray(counts[..., part] / counts[..., whole])
+    def share(part: _Count, whole: _Count) -> Counts:
+        return rate(counts[..., part], counts[..., whole])
 
     return {
-        "answer_accuracy": rate(_Count.RIGHT, _Count.ITEMS),
-        "rationale_accuracy": rate(_Count.APPROVED, _Count.JUDGED),
-        "stale_answer_rate": rate(_Count.STALE, _Count.CHANGED),
-        "stale_answer_rate_worst": rate(_Count.STALE_OR_SILENT, _Count.CHANGED),
-        "changed_accuracy": rate(_Count.CHANGED_RIGHT, _Count.CHANGED),
+        "answer_accuracy": share(_Count.RIGHT, _Count.ITEMS),
+        "rationale_accuracy": share(_Count.APPROVED, _Count.JUDGED),
+        "stale_answer_rate": share(_Count.STALE, _Count.CHANGED),
+        "stale_answer_rate_worst": share(_Count.STALE_OR_SILENT, _Count.CHANGED),
+        "changed_accuracy": share(_Count.CHANGED_RIGHT, _Count.CHANGED),
     }

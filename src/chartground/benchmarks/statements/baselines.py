@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from chartground.benchmarks.folder import Benchmark
+from chartground.benchmarks.kind import unknown_baseline
 from chartground.benchmarks.statements.item import Quadrant, StatementItem
-from chartground.files.errors import InputError
 from chartground.knowledge.assertion import assertions
 from chartground.knowledge.folder import read_knowledge_folder
 from chartground.knowledge.graph import INDICATIONS, Graph
@@ -20,9 +20,7 @@ def baseline(name: str, benchmark: Benchmark) -> Callable[[StatementItem, str], 
         return lambda _item, _chart: Quadrant.TRUE_SUPPORTED.value
     if name == "lookup":
         return _Lookup(read_knowledge_folder(benchmark.path / KNOWLEDGE)).answer
-    raise InputError(
-        f"Statements have no baseline:{name}. Choose baseline:constant or baseline:lookup."
-    )
+    raise unknown_baseline(name, "constant", "lookup")
 
 
 def graph_for_lookup(graph: Graph, interventions: Iterable[str]) -> Graph:

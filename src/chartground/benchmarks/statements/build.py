@@ -99,7 +99,7 @@ def build_statements(
     named = [sections] if isinstance(sections, str) else sections or ()
     chosen = parse_sections(named) if sections else DEFAULT_SECTIONS
     settings = _Settings(recipe, shares, seed, unseen_facts, max_admissions, chosen, open_data)
-    check_destination(out, overwrite=overwrite)
+    check_destination(out, overwrite=overwrite, reading=[notes, knowledge])
     with open_hospital(records, notes=Path(notes) if notes else None, seed=seed) as hospital:
         if sections and not hospital.has_notes:
             raise InputError(f"--sections needs notes, and {records} has none. Add --notes PATH.")

@@ -6,6 +6,7 @@ from functools import lru_cache
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.folder import Benchmark
 from chartground.benchmarks.kind import Explanation, Kind, PreferencePair, Reading
+from chartground.benchmarks.rates import length_band
 from chartground.benchmarks.statements.answers import read_quadrant
 from chartground.benchmarks.statements.baselines import baseline
 from chartground.benchmarks.statements.evidence import explain
@@ -89,9 +90,4 @@ class Statements(Kind[StatementItem]):
 
 @lru_cache(maxsize=1)
 def _length_band(chart: str) -> str:
-    words, lower = len(chart.split()), 0
-    for limit in _WORD_LIMITS:
-        if words < limit:
-            return f"{lower} to {limit - 1} words"
-        lower = limit
-    return f"{lower} words or more"
+    return length_band(len(chart.split()), _WORD_LIMITS, "words")

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chartground.benchmarks.kind import MetricInfo
+from chartground.benchmarks.rates import rate
 from chartground.benchmarks.statements.item import Quadrant
 
 Counts = NDArray[np.float64]
@@ -68,29 +69,25 @@ def metrics(counts: Counts) -> dict[str, Counts]:
     right = np.diagonal(confusion, axis1=-2, axis2=-1)
     gold = confusion.sum(axis=-1)
     predicted = confusion.sum(axis=-2)[..., :_NO_ANSWER]
-    f1 = _rate(2 * right, gold + predicted)
+    f1 = rate(2 * right, gold + predicted)
     occurs = gold + predicted > 0
 
     def macro(per_quadrant: Counts) -> Counts:
         # As in scikit-learn: over the quadrants that occur, with an undefined rate as zero.
-        return _rate(np.nan_to_num(per_quadrant).sum(axis=-1), occurs.sum(axis=-1))
+        return rate(np.nan_to_num(per_quadrant).sum(axis=-1), occurs.sum(axis=-1))
 
     def share(row: int, *columns: int) -> Counts:
-        return _rate(confusion[..., row, list(columns)].sum(axis=-1), gold[..., row])
+        return rate(confusion[..., row, list(columns)].sum(axis=-1), gold[..., row])
 
     return {
         "macro_f1": macro(f1),
-        "accuracy": _rate(right.sum(axis=-1), gold.sum(axis=-1)),
+        "accuracy": rate(right.sum(axis=-1), gold.sum(axis=-1)),
         "hsr": share(_Q2, _Q1),
         "hsr_worst": share(_Q2, _Q1, _NO_ANSWER),
         "tir": share(_Q3, _Q1),
         "tir_worst": share(_Q3, _Q1, _NO_ANSWER),
         "q1_recall": share(_Q1, _Q1),
-        "macro_precision": macro(_rate(right, predicted)),
-        "macro_recall": macro(_rate(right, gold)),
+        "macro_precision": macro(rate(right, predicted)),
+        "macro_recall": macro(rate(right, gold)),
         **{f"f1_{label.lower()}": f1[..., index] for index, label in enumerate(_LABELS)},
     }
-
-
-def _rate(part: Counts, whole: Counts) -> Counts:
-    return np.where(whole > 0, part / np.where(whole > 0, whole, 1), np.nan)

@@ -16,6 +16,7 @@ from chartground.benchmarks.updates.item import FORMATS, Format, UpdateItem
 from chartground.benchmarks.updates.plan import Plan, plan_updates
 from chartground.benchmarks.updates.validation import gives_answer_away, problems
 from chartground.benchmarks.updates.vignettes import shuffled_groups
+from chartground.files.arguments import as_names
 from chartground.files.errors import InputError
 from chartground.files.folders import check_destination
 from chartground.files.progress import log
@@ -58,8 +59,8 @@ def build_updates(
     """
     out = Path(out)
     chosen = _checked_format(format.lower(), control)
-    check_destination(out, overwrite=overwrite)
-    hosts = (allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts)
+    check_destination(out, overwrite=overwrite, reading=[events, tokenizer])
+    hosts = as_names(allow_hosts)
     plan = plan_updates(
         read_events(events, open_data=open_data),
         budget=budget,

@@ -10,6 +10,7 @@ import numpy as np
 from chartground.benchmarks.checks import Check
 from chartground.benchmarks.items import SPLITS
 from chartground.benchmarks.kind import Explanation, Kind, MetricInfo, Reading
+from chartground.benchmarks.rates import rate
 from chartground.benchmarks.updates.answers import (
     by_vignette,
     chosen_texts,
@@ -89,8 +90,7 @@ class Updates(Kind[UpdateItem]):
 
     def metrics(self, counts: Counts) -> dict[str, Counts]:
         right, vignettes, stale, changed = np.moveaxis(counts, -1, 0)
-        with np.errstate(invalid="ignore"):
-            return {"accuracy": right / vignettes, "stale_answer_rate": stale / changed}
+        return {"accuracy": rate(right, vignettes), "stale_answer_rate": rate(stale, changed)}
 
     def explain(self, item: UpdateItem, context: str, answer: str | None = None) -> Explanation:
         changes = (
