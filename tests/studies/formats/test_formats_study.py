@@ -19,7 +19,7 @@ from chartground.models.interface import ModelOptions, Reply, Request
 from chartground.models.local.engine import LocalModel
 from chartground.reports.study_csv import csv_tables
 from chartground.studies.formats import diagnostics, work
-from chartground.studies.formats.design import Arm, Design
+from chartground.studies.formats.design import Arm, Design, arms
 from chartground.studies.formats.material import Material
 from chartground.studies.formats.retrieval import RetrievingModel
 from chartground.studies.formats.study import run_study
@@ -256,3 +256,14 @@ def test_a_rubric_for_retention_needs_a_judge_and_gets_its_verdicts(changed, tmp
     with ScriptedServer(lambda call: "Yes" if "Is kind" in call.prompt else "No") as judge:
         section = run(judge=judge.spec).sections[-1]
     assert section.scores["untuned"][next(iter(section.metrics))].value == 0.75
+
+
+def test_every_format_takes_about_as_many_steps_though_its_questions_repeat(study, tmp_path):
+    design = replace(study.material.design, budget=108, ratios="10/0/90", batch_size=24)
+    study = replace(study, material=replace(study.material, out=tmp_path, design=design))
+    questions, steps = [], []
+    for arm in arms(study.material.design)[2:]:
+        questions.append(len({item.context_id for item in study.training(arm).items("train")}))
+        steps.append(questions[-1] / study._job(arm).settings.batch_size)
+    assert min(questions) < max(questions) / 2
+    assert max(steps) < 1.5 * min(steps)

@@ -73,7 +73,7 @@ def questions(design: Design) -> list[Question]:
     ]
 
 
-def sft_settings(design: Design, items_for_each_of_emq: float = 1) -> Settings:
+def sft_settings(design: Design, questions_for_each_of_emq: float = 1) -> Settings:
     """A format with shorter items gets larger batches, so that all take about as many steps.
 
     The last epoch is kept: choosing one on validation would give the arms unequal budgets.
@@ -89,5 +89,5 @@ def sft_settings(design: Design, items_for_each_of_emq: float = 1) -> Settings:
         validation=False,
         seed=design.seed,
     )
-    batch_size = max(1, round(settings.batch_size * items_for_each_of_emq))
+    batch_size = max(1, round(settings.batch_size * questions_for_each_of_emq))
     return settings.model_copy(update={"batch_size": batch_size})

@@ -133,7 +133,11 @@ class Study:
     def _job(self, arm: Arm) -> Job:
         material = self.material
         emq = next(each for each in arms(material.design) if each.name == "emq")
-        own, of_emq = (self.training(each).manifest.counts["train"] for each in (arm, emq))
+        # The trainer fills a step with contexts, and items that ask the same question share one.
+        own, of_emq = (
+            len({item.context_id for item in self.training(each).items("train")})
+            for each in (arm, emq)
+        )
         return Job(
             "sft",
             self.model,
