@@ -6,6 +6,7 @@ from operator import itemgetter
 from statistics import fmean
 from typing import NamedTuple
 
+from chartground.evaluation.comparison import FEW_PATIENTS
 from chartground.evaluation.results import Difference
 from chartground.evaluation.wording import UNDEFINED, counted, p_value, with_interval
 from chartground.files import results_tables
@@ -50,6 +51,8 @@ class Table(NamedTuple):
 
 def heading(section: Section) -> str:
     clusters = counted(section.clusters, section.cluster_name)
+    if section.clusters < FEW_PATIENTS:
+        clusters += ": too few to trust an interval or a p"
     return f"{section.title} ({counted(section.n, 'item')}, {clusters})"
 
 

@@ -137,6 +137,9 @@ def test_diagnostics_show_that_only_trained_arms_moved(study, results):
     page = (study.material.out / "results.html").read_text()
     assert page.count("<svg") == len(results.sections) + 2
     assert "invented" in page
+    assert (
+        page.count("too few to trust") == sum(each.clusters < 10 for each in results.sections) > 0
+    )
 
 
 def test_the_csv_holds_every_figure_and_keeps_text_as_text(study, results):
