@@ -41,6 +41,6 @@ if [ -z "$extra" ]; then
 fi
 
 pip uninstall --quiet --yes chartground
-install "chartground$extra @ git+file://$checkout"
+install "git+file://$checkout"
 main_job from-git
 echo "Both installs work."

@@ -23,7 +23,7 @@ def test_lm_eval_gives_our_accuracy_from_the_same_scores(chat, tmp_path, monkeyp
         patch.setattr(Context, "of", lambda text: plain(text + AWKWARD))
         source = benchmarks.write_toy_benchmark(tmp_path / "toy", patients=(0, 0, 3))
     model = save_tiny_model(tmp_path / "model", chat_template=chat)
-    ours = evaluate(source, model, tmp_path / "run", device="cpu")
+    ours = evaluate(source, model, tmp_path / "run", device="cpu", dtype="float32")
     export_lm_eval(load_benchmark(source), tmp_path / "written", task="toy")
     moved = (tmp_path / "written").rename(tmp_path / "moved task")
     monkeypatch.chdir(model)
