@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Install from a wheel, and then from the last commit by its git URL, into an empty environment
-# outside the checkout, and run the main job with each. Name a model to check the extra 'local' too.
+# Install from a wheel, and then from a git URL, into an empty environment outside the
+# checkout, and run the main job with each. Name a model to check the extra 'local' too.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 model=${1:-baseline:lookup}
@@ -41,6 +41,11 @@ if [ -z "$extra" ]; then
 fi
 
 pip uninstall --quiet --yes chartground
-install "git+file://$checkout"
+# A repository of its own, so that uncommitted work is checked too.
+git init --quiet repository
+cp -r "$checkout"/{src,pyproject.toml,README.md,LICENSE,.gitignore} repository
+git -C repository add .
+git -C repository -c user.name=check -c user.email=check@localhost commit --quiet --message Check
+install "git+file://$scratch/repository"
 main_job from-git
 echo "Both installs work."
