@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from chartground.files.errors import InputError, first_problem
 from chartground.files.folders import explaining_write_errors, whole_file
-from chartground.files.stored import open_stored, write_lines
+from chartground.files.stored import encodable, open_stored, write_lines
 from chartground.models.interface import Reply, Status
 
 _SECONDS_BETWEEN_SYNCS = 5
@@ -31,12 +31,12 @@ class Output(BaseModel, frozen=True):
     def of(cls, reply: Reply) -> Self:
         return cls(
             id=reply.id,
-            output=_encodable(reply.text),
+            output=encodable(reply.text),
             status=reply.status,
             logprobs=dict(reply.logprobs) if reply.logprobs else None,
             input_tokens=reply.input_tokens,
             output_tokens=reply.output_tokens,
-            error=reply.error and _encodable(reply.error),
+            error=reply.error and encodable(reply.error),
         )
 
 
@@ -103,8 +103,3 @@ def _read_file(path: Path) -> Iterator[tuple[int, Output]]:
                     f"{path}, line {number}, is damaged ({first_problem(error)}). "
                     "Delete that line, and eval will ask for the item again."
                 )
-
-
-def _encodable(text: str) -> str:
-    """A server can send half of a surrogate pair, which no UTF-8 file can hold."""
-    return text.encode(errors="backslashreplace").decode()

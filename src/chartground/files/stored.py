@@ -14,6 +14,11 @@ from chartground.files.folders import MANIFEST, whole_file
 Record = TypeVar("Record", bound=BaseModel)
 
 
+def encodable(text: str) -> str:
+    """A server can send half of a surrogate pair, which no UTF-8 file can hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def write_json(path: Path, record: BaseModel) -> None:
     with whole_file(path) as partial:
         partial.write_bytes(record.model_dump_json(indent=2).encode() + b"\n")

@@ -12,7 +12,7 @@ from chartground.files.errors import InputError, first_problem
 from chartground.files.folders import explaining_write_errors
 from chartground.files.hashing import hash_value
 from chartground.files.progress import log, progress
-from chartground.files.stored import open_stored
+from chartground.files.stored import encodable, open_stored
 from chartground.models.interface import Message, Model, Prompt, Reply, Request
 
 Parsed = TypeVar("Parsed")
@@ -121,8 +121,7 @@ class StoredCalls:
         return [results[index] for index in range(len(prompts))]
 
     def _store(self, reply: Reply) -> None:
-        # A server can send half of a surrogate pair, which no UTF-8 file can hold.
-        reply = replace(reply, text=reply.text.encode(errors="backslashreplace").decode())
+        reply = replace(reply, text=encodable(reply.text))
         # The newline comes first, so that a line torn by a kill does not swallow this one.
         self._append(b"\n" + _REPLY.dump_json(reply, exclude_none=True))
         self._stored[reply.id] = reply
